@@ -1,0 +1,10 @@
+name: fqi
+# null suits each of these to the problem.
+paths: null
+draws: null    # successors of each state that shaping averages the target over
+model: null    # for each date, a spline or a network
+cells: null    # of the spline
+updates: null  # of the network at each date
+lr: 0.01
+width: 32
+depth: 2

@@ -1,0 +1,4 @@
+name: q_learning
+transitions: null  # steps to play in all; null suits them to the problem
+bins: null         # of the price, at each date; null suits them to the problem
+epsilon: 0.3       # where exploration ends; it starts at 1

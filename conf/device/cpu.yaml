@@ -1,0 +1,2 @@
+name: cpu
+threads: null  # null leaves the choice to torch

@@ -1,0 +1,10 @@
+name: heston
+spot: 100.0
+rate: 0.05
+dividend: 0.0
+drift: null   # not for pricing, which is risk-neutral
+v0: 0.04      # today's variance
+kappa: 2.0    # the speed at which it reverts
+theta: 0.04   # the variance that it reverts to
+xi: 0.3       # the volatility of the variance
+rho: -0.7

@@ -1,0 +1,3 @@
+from qrl.cli.app import main
+
+main()

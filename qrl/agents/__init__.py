@@ -1,0 +1,1 @@
+"""Learners, one a file, and the policies that they return."""

@@ -1,0 +1,88 @@
+"""A function of the state for each date, as backward induction fits them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.envs.protocol import Situation, Stopping
+from qrl.numerics.network import Adam, Network
+from qrl.numerics.regression import Spline, SplineRegression
+
+
+class Regressor(Protocol):
+    """It is zero at any date that has not been fitted."""
+
+    def fit(self, seen: Situation, target: Tensor, rng: Generator) -> None: ...
+
+    def __call__(self, seen: Situation) -> Tensor: ...
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Its own storage, so that writing to these restores it."""
+
+
+class Splines:
+    def __init__(self, env: Stopping, cells: int, smoothing: float) -> None:
+        seen = env.example()
+        terms = 1 if seen.terms is None else seen.terms.shape[-1]
+        self.regression = SplineRegression(cells, terms, smoothing, env.device)
+        dates = (env.steps + 1, *seen.coordinate.shape[:-1])
+        zeros = seen.coordinate.new_zeros
+        self.splines = Spline(zeros(*dates, 1), zeros(*dates, 1), zeros(3, *dates, cells, terms))
+
+    def fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
+        self.splines[seen.t] = self.regression.fit(seen.coordinate, seen.terms, target)
+
+    def __call__(self, seen: Situation) -> Tensor:
+        return self.splines[seen.t](seen.coordinate, seen.terms)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return dict(vars(self.splines))
+
+
+class Networks:
+    """Each date's network starts from the next date's, on standardised inputs and targets."""
+
+    BATCH = 512
+
+    def __init__(self, env: Stopping, sizes: Sequence[int], lr: float, updates: int) -> None:
+        self.sizes, self.lr, self.updates = sizes, lr, updates
+        self.latest, self.fresh = Network.zeros(sizes, env.device), True
+        self.weights = self.latest.weights.repeat(env.steps + 1, 1)
+
+    def fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
+        network, updates = self.latest, self.updates
+        if self.fresh:
+            network.randomise(rng)
+            updates, self.fresh = 2 * updates, False
+        data = torch.cat([seen.features, target[:, None]], 1)
+        deviation, mean = torch.std_mean(data, 0)
+        # An input that does not vary, such as the date, is left out.
+        gain = torch.where(deviation > 1e-5, 1 / deviation, 0)
+        data = (data - mean) * gain
+        optimiser = Adam(network, self.lr, updates)
+        for _ in range(updates):
+            rows = torch.randint(len(data), (self.BATCH,), generator=rng, device=data.device)
+            batch = data.index_select(0, rows)
+            output, tape = network.forward(batch[:, :-1])
+            optimiser.step(tape, output.sub_(batch[:, -1:]))
+
+        # Fold the standardisation into the outer layers.
+        self.weights[seen.t] = network.weights
+        layers = Network(self.sizes, self.weights[seen.t]).layers
+        (matrix, bias), (last_matrix, last_bias) = layers[0], layers[-1]
+        matrix *= gain[:-1, None]
+        bias -= mean[:-1] @ matrix
+        last_matrix *= deviation[-1]
+        last_bias.mul_(deviation[-1]).add_(mean[-1])
+
+    def __call__(self, seen: Situation) -> Tensor:
+        weights = self.weights[seen.t]
+        if weights.ndim == 1:
+            return Network(self.sizes, weights)(seen.features)[..., 0]
+        dated = zip(weights, seen.features.unbind(-3), strict=True)
+        return torch.stack([Network(self.sizes, row)(rows)[..., 0] for row, rows in dated], -2)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {"weights": self.weights}

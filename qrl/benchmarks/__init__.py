@@ -1,0 +1,1 @@
+"""Optimal values and policies, found without learning. No learner may import them."""

@@ -1,0 +1,109 @@
+"""Plain options on one lognormal asset: Black-Scholes, and a binomial tree on given dates."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+# Given a date's index and its nodes' log prices, where to exercise.
+Rule = Callable[[int, Array], NDArray[np.bool_]]
+
+DEVIATIONS = 7  # nodes further out than this hold under 1e-11 of the probability
+
+
+@dataclass(frozen=True)
+class Vanilla:
+    """A put (sign -1) or call (sign 1) struck at 1, under geometric Brownian motion."""
+
+    sign: int
+    spot: float
+    rate: float
+    dividend: float
+    vol: float
+    dates: Sequence[float]
+
+
+def european(option: Vanilla) -> float:
+    """The Black-Scholes value. It shares no code with the learners' potential, which it checks."""
+    maturity, sign = option.dates[-1], option.sign
+    forward = option.spot * math.exp((option.rate - option.dividend) * maturity)
+    deviation = max(option.vol * math.sqrt(maturity), 1e-100)
+    d1, normal = math.log(forward) / deviation + deviation / 2, NormalDist()
+    value = sign * (forward * normal.cdf(sign * d1) - normal.cdf(sign * (d1 - deviation)))
+    return math.exp(-option.rate * maturity) * max(value, 0.0)
+
+
+def tree_value(option: Vanilla, rule: Rule | None = None, levels: int = 250_000) -> float:
+    """Today's value under `rule`, or under the best rule. The error falls as 1 / levels.
+
+    Moves are up or down with equal probability. All the levels between two dates are taken in one
+    convolution with the binomial weights, so a quarter of a million of them take milliseconds.
+    """
+    return _roll_back(option, rule, levels, lambda *_: None)
+
+
+def exercise_region(option: Vanilla, levels: int = 40_000) -> list[tuple[Array, NDArray[np.bool_]]]:
+    """For each date, log prices far around the spot, and where exercise is best among them."""
+    dates: list[tuple[Array, NDArray[np.bool_]]] = []
+    _roll_back(option, None, levels, lambda nodes, exercised: dates.append((nodes, exercised)))
+    return dates[::-1]
+
+
+def continuous_exercise(option: Vanilla) -> float:
+    """The value with exercise at any time, extrapolated from two fine grids of dates."""
+    maturity = option.dates[-1]
+    count = 256 << round(math.log2(min(max(maturity, 1), 16)) / 2)
+    coarse, fine = (
+        tree_value(replace(option, dates=np.linspace(0, maturity, n + 1).tolist()), None, 2**15)
+        for n in (count, 2 * count)
+    )
+    return 2 * fine - coarse
+
+
+def _roll_back(
+    option: Vanilla,
+    rule: Rule | None,
+    levels: int,
+    record: Callable[[Array, NDArray[np.bool_]], None],
+) -> float:
+    dates, maturity = np.asarray(option.dates), option.dates[-1]
+    deviation = option.vol * math.sqrt(maturity)
+    # An even number of levels to each date keeps all the dates' nodes on one grid.
+    pairs = math.ceil(levels / 2 / (len(dates) - 1)) * (len(dates) - 1) if deviation else 0
+    reached = np.round(dates / (maturity or 1) * pairs).astype(int)
+    move = deviation / math.sqrt(2 * pairs or 1)
+    drift = (option.rate - option.dividend) * dates - 2 * reached * math.log(math.cosh(move))
+    # A call's value lies further up than the probability does.
+    reach = math.ceil((DEVIATIONS + deviation) * math.sqrt(pairs / 2))
+    grid = math.log(option.spot) + 2 * move * np.arange(-reach, reach + 1)
+    prices = np.exp(grid)
+    kernels = {pairs: _binomial_weights(pairs, move) for pairs in set(np.diff(reached).tolist())}
+
+    value = np.zeros_like(grid)
+    for t in reversed(range(len(dates))):
+        payoff = option.sign * (prices * math.exp(drift[t]) - 1) * math.exp(-option.rate * dates[t])
+        if rule and t < len(dates) - 1:
+            exercised = rule(t, grid + drift[t])
+        else:
+            exercised = payoff > value * (1 + 1e-12) + 1e-14
+        value = np.where(exercised, np.maximum(payoff, 0), value)
+        record(grid + drift[t], exercised)
+        if t:
+            weights = kernels[reached[t] - reached[t - 1]]
+            edge = np.ones(len(weights) // 2)
+            padded = np.concatenate([value[0] * edge, value, value[-1] * edge])
+            value = np.convolve(padded, weights, "valid")
+    return float(value[reach])
+
+
+def _binomial_weights(pairs: int, move: float) -> Array:
+    """The chances of each net move after 2 * pairs levels, less the far tails."""
+    deviation = math.sqrt(pairs / 2)
+    steps = np.arange(min(pairs, math.ceil((DEVIATIONS + 2 * move * deviation) * deviation)))
+    side = np.cumprod((pairs - steps) / (pairs + steps + 1))
+    weights = np.concatenate([side[::-1], [1.0], side])
+    return weights / weights.sum()

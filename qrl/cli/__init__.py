@@ -1,0 +1,1 @@
+"""The command line: Typer to Hydra, and errors to exit codes."""

@@ -1,0 +1,75 @@
+"""What the user sees. Results go to standard output, and all else to standard error."""
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from qrl.jobs.compare import Comparison
+from qrl.jobs.watching import Watcher
+from qrl.reports.run import curve_table, result_table
+from qrl.reports.table import printable
+from qrl.reports.terminal import show
+from qrl.results.record import CurvePoint, Result
+
+STAGES = {
+    "critic": "Fitting the control",
+    "train": "Learning",
+    "evaluate": "Valuing on fresh paths",
+    "bound": "Bounding from above",
+    "benchmark": "Solving the benchmark",
+    "plots": "Drawing",
+}
+
+
+class Screen(Watcher):
+    def __init__(self, json: bool, training: bool) -> None:
+        self.json, self.training, self.plots = json, training, not json
+        self.out, self.err = Console(highlight=False), Console(stderr=True, highlight=False)
+        self.lists_jobs, self.jobs, self.failures = True, 0, 0
+        self._bars: Progress | None = None
+        self._stages: dict[str, TaskID] = {}
+
+    def say(self, message: str) -> None:
+        self._clear()
+        self.err.print(printable(message), markup=False, emoji=False, soft_wrap=True)
+
+    def progress(self, stage: str, done: float, remark: str = "") -> None:
+        if not self.err.is_terminal:
+            return
+        if self._bars is None:
+            columns = TextColumn("{task.description:22}"), BarColumn(24), TimeElapsedColumn()
+            self._bars = Progress(
+                *columns, TextColumn("{task.fields[remark]}"), console=self.err, transient=True
+            )
+            self._bars.start()
+        if stage not in self._stages:
+            for earlier in self._stages.values():
+                self._bars.update(earlier, completed=1)
+            self._stages[stage] = self._bars.add_task(STAGES[stage], total=1, remark="")
+        self._bars.update(self._stages[stage], completed=min(done, 0.999), remark=remark)
+
+    def finished(self, result: Result, curve: list[CurvePoint], in_sweep: bool) -> None:
+        self._clear()
+        self.jobs += 1
+        self.failures += not result.ok
+        if self.json:
+            print(result.to_json(), flush=True)
+        if not result.ok:
+            self.say(f"error: {result.run_dir} failed: {result.error}")
+        elif in_sweep and self.lists_jobs:
+            self.say(f"{self.jobs:3}  {result.agent:10} {result.value:<12.6g} {result.run_dir}")
+        elif not in_sweep and not self.json:
+            if self.training:
+                valued = [point for point in curve if point.value is not None]
+                show(curve_table(valued or curve[::-3][::-1]), self.out)
+            show(result_table(result), self.out)
+            self.say(f"Saved in {result.run_dir}")
+
+    def compared(self, comparison: Comparison) -> None:
+        if not self.json:
+            show(comparison.table, self.out)
+        self.say(f"Saved in {comparison.folder}")
+
+    def _clear(self) -> None:
+        if self._bars:
+            self._bars.stop()
+        self._bars, self._stages = None, {}

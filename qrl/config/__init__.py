@@ -1,0 +1,1 @@
+"""Typed schemas and their limits. Nothing here imports torch."""

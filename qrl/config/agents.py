@@ -1,0 +1,85 @@
+"""Schemas of the agents. Their defaults, and what each key means, are in conf/agent."""
+
+from dataclasses import dataclass
+
+from qrl.config.fields import choice, count, number
+
+MOST_TRANSITIONS = 2_000_000_000
+MOST_TRAINING_PATHS = 5_000_000
+
+
+@dataclass(frozen=True)
+class AgentConfig:
+    name: str
+
+
+@dataclass(frozen=True)
+class NetworkConfig(AgentConfig):
+    lr: float = number(1e-9, 1e30)
+    width: int = count(1, 1024)
+    depth: int = count(1, 8)
+
+    def sizes(self, inputs: int, outputs: int) -> list[int]:
+        return [inputs, *[self.width] * self.depth, outputs]
+
+
+@dataclass(frozen=True)
+class DqnConfig(NetworkConfig):
+    transitions: int | None = count(1, MOST_TRANSITIONS, optional=True)
+    batch: int = count(1, 65536)
+    reuse: float = number(0.01, 100)
+    replay: int = count(1, 10_000_000)
+    epsilon: float = number(0, 1)
+    target_rate: float = number(1e-3, 1)
+    trace: float = number(0, 1)
+    priority: float = number(0, 1e4)
+
+
+@dataclass(frozen=True)
+class ReinforceConfig(NetworkConfig):
+    transitions: int | None = count(1, MOST_TRANSITIONS, optional=True)
+    batch: int | None = count(1, 1_000_000, optional=True)
+    entropy: float = number(0, 10)
+
+
+@dataclass(frozen=True)
+class TabularConfig(AgentConfig):
+    transitions: int | None = count(1, MOST_TRANSITIONS, optional=True)
+    bins: int | None = count(2, 10_000, optional=True)
+    epsilon: float = number(0, 1)
+
+
+@dataclass(frozen=True)
+class RegressionConfig(AgentConfig):
+    paths: int | None = count(2, MOST_TRAINING_PATHS, optional=True)
+    draws: int | None = count(2, 1024, optional=True)
+    cells: int | None = count(1, 500, optional=True)
+
+
+@dataclass(frozen=True)
+class FqiConfig(RegressionConfig, NetworkConfig):
+    model: str | None = choice("spline", "network", optional=True)
+    updates: int | None = count(1, 1_000_000, optional=True)
+
+
+AGENTS = {
+    "dqn": DqnConfig,
+    "reinforce": ReinforceConfig,
+    "q_learning": TabularConfig,
+    "sarsa": TabularConfig,
+    "lsm": RegressionConfig,
+    "fqi": FqiConfig,
+}
+
+# How the evaluator fits its own value function. It is fixed, so that no agent's keys reach it.
+CRITIC = FqiConfig(
+    name="fqi",
+    lr=0.01,
+    width=32,
+    depth=2,
+    paths=None,
+    draws=None,
+    cells=None,
+    model=None,
+    updates=None,
+)

@@ -1,0 +1,1 @@
+"""Decision problems, and the protocols through which agents see them."""

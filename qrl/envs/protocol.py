@@ -1,0 +1,142 @@
+"""The two ways in which an agent may see a problem.
+
+Every amount is discounted to today and counted in the env's own unit. Paths lie along the last
+axis; where there are several dates they lie along the first.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.numerics.quadrature import Quadrature
+
+Dates = int | slice
+
+
+class Observation(Protocol):
+    """What an agent sees of some states.
+
+    Beside the actions that carry an episode on, there may be an exit: an action that ends it for
+    a known reward. Its index is `Env.actions`.
+    """
+
+    @property
+    def t(self) -> Dates: ...
+
+    @property
+    def features(self) -> Tensor:
+        """A network's inputs, of about unit size: (..., features)."""
+
+    @property
+    def position(self) -> Tensor:
+        """A table's input, between 0 and 1 on nearly all paths."""
+
+    @property
+    def scale(self) -> Tensor:
+        """About how large the rewards still to come are. Learners fit values divided by it."""
+
+    @property
+    def exit(self) -> Tensor:
+        """The reward for leaving now; at the last date, all that is left to earn."""
+
+    @property
+    def may_exit(self) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Whole episodes. An exit does not move the market, so a new episode goes on from each one."""
+
+    seen: Observation  # (steps + 1, paths)
+    action: Tensor  # (steps, paths)
+    reward: Tensor  # (steps, paths), for an action that carries on
+    twin: Observation | None  # (steps, paths): the next states under the opposite noise
+
+
+Behaviour = Callable[[Observation], Tensor]
+
+
+@runtime_checkable
+class Env(Protocol):
+    """A problem that is learned by playing it."""
+
+    steps: int
+    actions: int
+    shaping: bool
+    device: torch.device
+
+    @property
+    def effort(self) -> float:
+        """What learners' default budgets are multiplied by. It is 1 on an everyday problem."""
+
+    def example(self) -> Observation:
+        """An observation, to take shapes from."""
+
+    def play(
+        self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator
+    ) -> Iterator[Episodes]:
+        """Batches of episodes from exploring starts, each played only when it is asked for."""
+
+
+class Situation(Observation, Protocol):
+    """An observation of a stopping problem, with the parts that its value is made of.
+
+    The value of holding is `control + excess`. The control is a martingale that is known in closed
+    form, or zero. A learner estimates the excess, as `base` plus `scale` times its own function.
+    """
+
+    @property
+    def gain(self) -> Tensor:
+        """The payoff less the control. Exercise can be right only where this is positive."""
+
+    @property
+    def base(self) -> Tensor:
+        """A potential that is no martingale, or zero."""
+
+    @property
+    def coordinate(self) -> Tensor:
+        """The direction in which values bend most, for a spline to follow."""
+
+    @property
+    def terms(self) -> Tensor | None:
+        """The functions of the rest of the state that a regression multiplies the spline by."""
+
+
+@runtime_checkable
+class Stopping(Protocol):
+    """A problem of when to stop, which can also be solved backwards from its last date."""
+
+    steps: int
+    factors: int
+    noises: int
+    shaping: bool
+    device: torch.device
+
+    @property
+    def draws(self) -> int:
+        """How many successors of a state give a close estimate of a mean over them."""
+
+    def example(self) -> Situation: ...
+
+    def observe(self, t: Dates, state: Tensor) -> Situation: ...
+
+    def scatter(self, paths: int, rng: Generator) -> Tensor:
+        """Exploring starts."""
+
+    def walk(self, first: int, steps: int, state: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
+        """`state` at date `first` and the states that follow it, and the noise that led to them."""
+
+    def quadrature(self, draws: int) -> Quadrature: ...
+
+    def expect(
+        self,
+        value: Callable[[Situation], Tensor],
+        t: Dates,
+        state: Tensor,
+        rule: Quadrature,
+        rng: Generator,
+    ) -> Tensor:
+        """An unbiased estimate of the mean of `value` at the next date, for each state."""

@@ -1,0 +1,164 @@
+"""What a payoff is written on. Every payoff is a put or a call on one of these."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from qrl.simulators.protocol import ManyAssets, Simulator
+
+
+class Underlying(ABC):
+    lognormal = False  # whether Black-Scholes on it is exact
+    dividend: Tensor  # its yield, or about that
+    drivers: int  # how many of the oriented noises matter much
+
+    @abstractmethod
+    def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Its log price, and whatever else of the state bears on its future: (..., context)."""
+
+    @abstractmethod
+    def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
+        """About how much variance its log price has over the horizon."""
+
+    def terms(self, context: Tensor) -> Tensor | None:
+        """Functions of the context, a constant among them, for a linear regression."""
+        if not context.shape[-1]:
+            return None
+        first, ones = context[..., :1], torch.ones_like(context[..., :1])
+        square = first * first
+        powers = [square, square * first] + [square * square] * (context.shape[-1] == 1)
+        return torch.cat([ones, context, *powers], -1)
+
+    def orient(self, noise: Tensor) -> Tensor:
+        """A rotation of the noise, after which its first dimensions move the underlying most."""
+        return noise
+
+
+class Spot(Underlying):
+    """The price of the only asset."""
+
+    def __init__(self, market: Simulator) -> None:
+        self.market, self.lognormal = market, market.lognormal
+        self.dividend, self.drivers = market.dividend[..., 0], market.initial.shape[-1]
+
+    def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        return state[..., 0], self.market.context(state)
+
+    def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
+        return self.market.variance(state, horizon)[..., 0]
+
+
+class Average(Underlying):
+    """An equally weighted mean of the prices."""
+
+    drivers = 1
+
+    def __init__(self, market: ManyAssets) -> None:
+        self.market = market
+        exposure = market.exposure(torch.full_like(market.vol, 1 / market.assets))
+        self.vol = exposure.norm()
+        self.dividend = market.dividend.mean()
+        # The normal of the mirror that takes the first noise to the mean's own direction.
+        mirror = exposure.clone()
+        mirror[0] += torch.where(mirror[0] < 0, -1, 1) * (self.vol + 1e-30)
+        self.mirror = (mirror / mirror.norm()).float()
+
+    def orient(self, noise: Tensor) -> Tensor:
+        return noise.addcmul_((noise @ self.mirror)[..., None], self.mirror, value=-2)
+
+
+class GeometricMean(Average):
+    """It is itself lognormal, so nothing else of the state matters."""
+
+    lognormal = True
+
+    def __init__(self, market: ManyAssets) -> None:
+        super().__init__(market)
+        self.dividend = self.dividend + (market.vol.square().mean() - self.vol**2) / 2
+
+    def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        return state.mean(-1), state[..., :0]
+
+    def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
+        return self.vol**2 * horizon
+
+
+class Basket(Average):
+    """The arithmetic mean. Its context is its vol, its yield and its concentration just now."""
+
+    def __init__(self, market: ManyAssets) -> None:
+        super().__init__(market)
+        self.unit = (self.vol + market.vol.mean() / 4 + 1e-6).float() / 4
+        yields = market.dividend - self.dividend
+        self.yields = (yields / yields.abs().max().clamp_min(1e-6)).float()
+
+    def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        prices, assets = state.exp(), state.shape[-1]
+        total = prices.sum(-1, keepdim=True).clamp_min_(1e-30)
+        weights = prices.div_(total)
+        vol = self.market.exposure(weights).square().sum(-1).sqrt_()
+        columns = [
+            (vol - self.vol.float()).div_(self.unit),
+            3 * weights @ self.yields.to(state.dtype),
+            weights.square_().sum(-1).mul_(assets).clamp_min_(1).log_().mul_(3),
+        ]
+        return total[..., 0].log() - math.log(assets), torch.stack(columns, -1)
+
+    def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
+        return (context[..., 0] * self.unit + self.vol.float()).square_() * horizon
+
+
+class Maximum(Underlying):
+    """The largest price.
+
+    Its context is the 2-, 4-, 8- and 16-norms of the prices, over the largest. They say how close
+    the rivals are, smoothly, with no sorting, and in as few numbers for 500 assets as for 5. Where
+    vols or yields differ, the norms are taken in soft buckets of each.
+    """
+
+    POWERS = (2, 4, 8, 16)
+
+    def __init__(self, market: ManyAssets) -> None:
+        self.drivers = market.assets
+        self.vol, self.dividend = market.vol.square().mean().sqrt(), market.dividend.mean()
+        count = min(market.assets, 5)
+        places = [
+            (trait - trait.min()) / (trait.max() - trait.min()) * (count - 1)
+            for trait in (market.vol, market.dividend)
+            if trait.max() > trait.min()
+        ]
+        buckets = [(1 - (place - at).abs()).relu() for place in places for at in range(count)]
+        self.buckets = torch.stack(buckets or [torch.ones_like(market.vol)]).float()
+        powers = torch.tensor(self.POWERS, device=market.vol.device)[:, None, None]
+        self.roots = 1 / powers
+        self.typical = self.buckets.sum(1, keepdim=True).clamp_min(1) ** (0.7 * self.roots)
+
+    def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        level = state.amax(-1, keepdim=True)
+        ratios = (state - level).view(-1, state.shape[-1]).float().exp_()
+        sums = ratios.new_empty(len(self.POWERS), len(self.buckets), len(ratios))
+        for row in sums:
+            # The floor keeps clear of subnormal numbers, which are slow.
+            torch.mm(self.buckets, ratios.clamp_min_(1e-15).square_().T, out=row)
+        norms = sums.add_(1e-12).log_().mul_(self.roots).exp_().div_(self.typical)
+        return level[..., 0], norms.sub_(0.8).mul_(3).view(-1, *state.shape[:-1]).movedim(0, -1)
+
+    def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
+        return self.vol**2 * horizon
+
+
+UNDERLYINGS: dict[str, Callable[[ManyAssets], Underlying]] = {
+    "max_call": Maximum,
+    "basket_put": Basket,
+    "geometric_put": GeometricMean,
+}
+
+
+def underlying_of(payoff: str, market: Simulator) -> Underlying:
+    """On one asset, every payoff is a plain put or call."""
+    if isinstance(market, ManyAssets) and market.assets > 1:
+        return UNDERLYINGS[payoff](market)
+    return Spot(market)

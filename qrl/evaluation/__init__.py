@@ -1,0 +1,1 @@
+"""What a frozen policy earns on fresh paths, and how much more any policy could."""

@@ -1,0 +1,83 @@
+"""What a stopping policy earns, and a bound on how much more any policy could.
+
+Both rest on a martingale M, which sums the surprises V(next) - E[V(next)] in a critic's value. Any
+policy earns the mean of payoff - M at its stopping time. No policy earns more than the mean of the
+largest payoff - M along the path (Rogers, 2002; Haugh and Kogan, 2004). That holds whatever the
+critic is, because E[V(next)] is estimated without bias. A good critic only makes both tight.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.agents.protocol import Critic
+from qrl.envs.american import American, AmericanSituation
+from qrl.evaluation.estimates import Estimate
+from qrl.numerics.quadrature import Quadrature
+
+Decision = Callable[[AmericanSituation], Tensor]  # nonzero where the policy exercises
+
+
+@dataclass(frozen=True)
+class Martingale:
+    critic: Critic
+    rule: Quadrature
+
+
+@dataclass(frozen=True)
+class PolicyValue:
+    """What the policy earns beyond the env's control, if it holds today."""
+
+    env: American
+    exercises: Decision
+    martingale: Martingale | None
+
+    @property
+    def chunk(self) -> int:
+        return self.env.block // max(2, self.env.noises // 16)
+
+    def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
+        return earned
+
+    def sample(self, paths: int, rng: Generator) -> Tensor:
+        env, state = self.env, self.env.start(paths)
+        surprise, earned, paid = state.new_zeros(3, paths)
+        waiting, best = torch.ones_like(earned), torch.full_like(earned, -math.inf)
+        span = max(self.chunk // paths, 1)
+        for first in range(0, env.steps, span):
+            last = min(first + span, env.steps)
+            states = env.walk(first, last - first, state, rng)[0]
+            state, seen = states[-1], env.observe(slice(first + 1, last + 1), states[1:])
+            gain, stops = seen.gain, self.exercises(seen).float()
+            # The best policy never stops early for a loss, so the bound need not look there.
+            barred = gain.sign().relu_().sub_(1).mul_(1e30)
+            if last == env.steps:
+                stops[-1], barred[-1] = 1, 0
+            if self.martingale:
+                value, rule = self.martingale.critic.value, self.martingale.rule
+                expected = env.expect(value, slice(first, last), states[:-1], rule, rng)
+                surprises = (value(seen) - expected).cumsum_(0).add_(surprise)
+                surprise, gain = surprises[-1], gain - surprises
+            best = torch.maximum(best, barred.add_(gain).amax(0))
+            paid = torch.maximum(paid, seen.payoff.amax(0))
+            still = torch.cat([waiting[None], 1 - stops]).cumprod_(0)
+            earned, waiting = earned + stops.mul_(still[:-1]).mul_(gain).sum(0), still[-1]
+        outcome = self.outcome(earned, best).double()
+        return torch.stack([outcome, outcome**2, paid.sign()])
+
+    def summarise(self, sums: list[float], paths: int) -> Estimate:
+        total, squares, in_the_money = sums
+        variance = max(squares - total**2 / paths, 0) / (paths - 1)
+        # Where few paths reach the money, the sample cannot show what one more of them would add.
+        unseen = self.env.stake / paths / (1 + in_the_money)
+        return Estimate(total / paths, math.sqrt(variance / paths + unseen**2), paths)
+
+
+class DualityGap(PolicyValue):
+    """How much more than the policy the best one could earn, if both hold today."""
+
+    def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
+        return (best - earned).relu_()

@@ -1,0 +1,1 @@
+"""Closed forms, regression, networks and quadrature."""

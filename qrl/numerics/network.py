@@ -1,0 +1,100 @@
+"""A small multilayer perceptron, and Adam.
+
+Networks this small spend their time on dispatch and not on arithmetic. So the weights are one flat
+vector, which makes an optimiser step five operations, and the gradient is written out, which
+halves the cost of autograd. torch.optim would also add a second or more of imports to each job.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import silu
+
+from qrl.errors import RunFailed
+
+Tape = list[tuple[Tensor, Tensor]]
+ROWS = 8192  # evaluated at once, so that the hidden layers stay in cache
+
+
+class Network:
+    """SiLU layers of the given sizes, from the inputs to the outputs, as views of `weights`."""
+
+    def __init__(self, sizes: Sequence[int], weights: Tensor) -> None:
+        self.sizes, self.weights = tuple(sizes), weights
+        shapes = list(pairwise(sizes))
+        blocks = weights.split([(inputs + 1) * outputs for inputs, outputs in shapes])
+        matrices = [block.view(-1, size) for block, size in zip(blocks, sizes[1:], strict=True)]
+        self.layers = [(matrix[:-1], matrix[-1]) for matrix in matrices]
+
+    @classmethod
+    def zeros(cls, sizes: Sequence[int], device: torch.device) -> "Network":
+        size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+        return cls(sizes, torch.zeros(size, device=device))
+
+    def randomise(self, rng: Generator) -> None:
+        """Draw the hidden layers. The last is left at zero, so the outputs start there."""
+        for matrix, bias in self.layers[:-1]:
+            matrix.normal_(0, math.sqrt(2 / len(matrix)), generator=rng)
+            bias.normal_(0, 0.5, generator=rng)
+
+    def copy(self) -> "Network":
+        return Network(self.sizes, self.weights.clone())
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """(..., inputs) to (..., outputs)."""
+        rows = inputs.reshape(-1, self.sizes[0])
+        blocks = rows.split(ROWS) if rows.is_cpu else (rows,)
+        outputs = torch.cat([self.forward(block)[0] for block in blocks])
+        return outputs.view(*inputs.shape[:-1], self.sizes[-1])
+
+    def forward(self, rows: Tensor) -> tuple[Tensor, Tape]:
+        """The outputs for a matrix of inputs, and what `backward` needs of each layer."""
+        tape: Tape = []
+        for matrix, bias in self.layers:
+            inputs = silu(rows) if tape else rows
+            tape.append((rows, inputs))
+            rows = torch.addmm(bias, inputs, matrix)
+        return rows, tape
+
+    def backward(self, tape: Tape, slope: Tensor, gradient: "Network") -> None:
+        """Write the loss's gradient into `gradient`, given its `slope` in each output."""
+        for index in reversed(range(len(self.layers))):
+            before, inputs = tape[index]
+            matrix, bias = gradient.layers[index]
+            torch.mm(inputs.T, slope, out=matrix)
+            torch.sum(slope, 0, out=bias)
+            if index:
+                slope = torch.ops.aten.silu_backward(slope @ self.layers[index][0].T, before)
+
+
+class Adam:
+    """Kingma and Ba's optimiser. Its rate warms up, then falls to zero over `updates` steps."""
+
+    DECAYS = 0.9, 0.99
+
+    def __init__(self, network: Network, lr: float, updates: int) -> None:
+        self.network, self.lr, self.updates, self.done = network, lr, updates, 0
+        self.gradient = network.copy()
+        self.mean = torch.zeros_like(network.weights)
+        self.square = torch.zeros_like(network.weights)
+
+    def step(self, tape: Tape, slope: Tensor) -> None:
+        self.network.backward(tape, slope, self.gradient)
+        gradient, (first, second) = self.gradient.weights, self.DECAYS
+        left = max(1 - self.done / self.updates, 0.0)
+        self.done += 1
+        rate = self.lr * left * min(self.done / 20, 1)
+        rate *= math.sqrt(1 - second**self.done) / (1 - first**self.done)
+        self.mean.lerp_(gradient, 1 - first)
+        self.square.lerp_(gradient.square(), 1 - second)
+        self.network.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-10), value=-rate)
+
+
+def check_loss(loss: float) -> float:
+    """Fail unless a mean squared error, on targets scaled to about one, shows a usable fit."""
+    if not loss < 1e4:
+        raise RunFailed(f"training diverged: its loss reached {loss:.3g}. Try a smaller agent.lr.")
+    return loss

@@ -1,0 +1,1 @@
+"""Records and run folders. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Market models, one a file. A simulator knows no contract."""

@@ -1,0 +1,81 @@
+"""Geometric Brownian motion on any number of correlated assets, stepped exactly."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.config.simulators import GbmConfig
+from qrl.simulators.protocol import Simulator
+
+
+@dataclass(frozen=True)
+class Gbm(Simulator):
+    lognormal = True
+
+    vol: Tensor  # (..., assets)
+    common: float = 0.0  # a correlation that all pairs share, which costs one more normal
+    mixing: Tensor | None = None  # or the root of any correlation matrix: (noises, assets)
+
+    @classmethod
+    def build(
+        cls, config: GbmConfig, unit: float, dates: Sequence[float], device: torch.device
+    ) -> "Gbm":
+        def tensor(values: object) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64, device=device)
+
+        correlation, common, mixing = tensor(config.correlation), 0.0, None
+        if isinstance(config.correlation, tuple) or config.correlation < 0:
+            matrix = correlation.expand(config.assets, config.assets).clone().fill_diagonal_(1)
+            variances, directions = torch.linalg.eigh(matrix)
+            mixing = (directions * variances.clamp_min(0).sqrt()).T.flip(0).float()
+        elif config.assets > 1:
+            common = config.correlation
+        return cls(
+            initial=(tensor([config.spots]) / unit).log(),
+            rate=tensor(config.rate),
+            dividend=tensor(config.dividends),
+            vol=tensor(config.each(config.vol)),
+            noises=config.assets + (common > 0),
+            common=common,
+            mixing=mixing,
+        )
+
+    def correlate(self, noise: Tensor) -> Tensor:
+        if self.mixing is not None:
+            return noise @ self.mixing
+        if self.common:
+            own = math.sqrt(1 - self.common)
+            return torch.add(math.sqrt(self.common) * noise[..., :1], noise[..., 1:], alpha=own)
+        return noise
+
+    def exposure(self, weights: Tensor) -> Tensor:
+        risk = weights * self.vol.to(weights.dtype)
+        if self.mixing is not None:
+            return risk @ self.mixing.T.to(risk.dtype)
+        if self.common:
+            shared = math.sqrt(self.common) * risk.sum(-1, keepdim=True)
+            return torch.cat([shared, math.sqrt(1 - self.common) * risk], -1)
+        return risk
+
+    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
+        dt = dt[..., None]
+        drift = (self.rate[..., None] - self.dividend - self.vol**2 / 2) * dt
+        width = self.vol * dt.sqrt()
+        return torch.addcmul(state + drift.float(), self.correlate(noise), width.float())
+
+    def path(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
+        moves = self.step(state.new_zeros(()), noise, dt)
+        return torch.cat([state[None], moves]).cumsum_(0)
+
+    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+        shift = torch.randn((paths, 1), generator=rng, device=rng.device)
+        return (self.initial + spread[..., None] * shift).float()
+
+    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
+        return self.vol**2 * horizon[..., None]
+
+    def context(self, state: Tensor) -> Tensor:
+        return state[..., :0]

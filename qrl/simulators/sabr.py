@@ -1,0 +1,146 @@
+"""The SABR model with carry, absorbed at zero.
+
+dS = (r - q) S dt + a S^beta dW,  da = nu a dZ,  dW dZ = rho dt.
+The volatility is stepped exactly. The price is stepped in S^p, p = 1 - beta, whose noise is
+additive, and is absorbed if that falls below zero:
+
+    (S' / S)^p = 1 + p (stretch * d * increment - drift * d^2 * clock),    d = a sqrt(h) / S^p.
+
+Euler's scheme has stretch 1 and drift beta / 2, and near zero it creates value from nothing. Here
+both are solved for as functions of d, to give two moments their exact values: E[S' / S] = 1 and,
+at a constant volatility, E[(S' / S)^(1 + 2p)] = 1 + p (1 + 2p) d^2.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.config.simulators import SabrConfig
+from qrl.numerics.bridge import count_parts, spread_over_parts
+from qrl.simulators.protocol import Simulator
+
+ABSORBED = -30.0  # the log price that stands for zero
+LOWEST, SPACING, NODES = -6.0, 0.05, 280  # the grid of log d on which the two are tabulated
+
+
+@dataclass(frozen=True)
+class Sabr(Simulator):
+    """The state is (log S, log a)."""
+
+    bias = 3e-4
+
+    power: float
+    nu: float
+    rho: float
+    vol_width: float  # about how far log a strays
+    table: Tensor  # (2, NODES): stretch and drift
+
+    @classmethod
+    def build(
+        cls, config: SabrConfig, unit: float, dates: Sequence[float], device: torch.device
+    ) -> "Sabr":
+        def tensor(values: object) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64, device=device)
+
+        power = max(1 - config.beta, 1e-6)
+        alpha = max(config.alpha * unit**-power, 1e-12)
+        parts, h = count_parts(dates, config.parts(dates[-1]))
+        model = cls(
+            initial=tensor([[math.log(config.spot / unit), math.log(alpha)]]),
+            rate=tensor(config.rate),
+            dividend=tensor([config.dividend]),
+            power=power,
+            nu=max(config.nu, 1e-6),
+            rho=config.rho,
+            vol_width=1.5 * (config.nu * math.sqrt(dates[-1]) + 0.25),
+            noises=2 * parts,
+            table=tensor([]),
+        )
+        return replace(model, table=model._match_moments(tensor(h)).float())
+
+    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
+        parts = self.noises // 2
+        h = (dt / parts).float()
+        half_carry = ((self.rate - self.dividend[..., 0]) * dt / parts / 2).float()
+        log_root = h.clamp_min(1e-30).log() / 2 - self.power * half_carry
+        level, log_vol = state.unbind(-1)
+        for own, shock in spread_over_parts(noise.unflatten(-1, (parts, 2)).movedim(-1, 0)):
+            local = torch.sub(log_vol + log_root, level, alpha=self.power)
+            local.clamp_max_(LOWEST + SPACING * (NODES - 1.001))
+            position = (local - LOWEST).div_(SPACING).relu_().flatten()
+            index, offset = position.int(), position.frac()
+            stretch, drift = (
+                row.index_select(0, index)
+                .lerp_(row[1:].index_select(0, index), offset)
+                .view_as(local)
+                for row in self.table
+            )
+            jump, increment, clock = self._integrals(own, shock, h)
+            moved = self._log_return(local.exp_(), stretch * increment, drift * clock)
+            # Once absorbed, the price is pushed so far down that no move brings it back.
+            moved += (level - (ABSORBED + 1)).clamp_max_(0).mul_(1e3)
+            level = moved.add_(level).add_(2 * half_carry).clamp_min_(ABSORBED)
+            log_vol = log_vol + jump
+        return torch.stack([level, log_vol], -1)
+
+    def _integrals(self, own: Tensor, shock: Tensor, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """log(a' / a), then the integrals of a dW and a^2 dt, over a sqrt(h) and a^2 h."""
+        width = (self.nu * h.sqrt()).clamp_min(1e-12)
+        jump = torch.addcmul(-(width**2) / 2, shock, width)
+        growth = jump.expm1()
+        clock = torch.addcmul(1 + width**2 / 3, jump, jump, value=1 / 6).mul_(growth + 1)
+        increment = (clock * (1 - self.rho**2)).sqrt_().mul_(own)
+        return jump, increment.addcmul_(growth, self.rho / width), clock
+
+    def _log_return(self, deviation: Tensor, noise: Tensor, drift: Tensor) -> Tensor:
+        """log(S' / S), which is minus infinity on absorption."""
+        move = torch.addcmul(noise, drift, deviation, value=-1).mul_(deviation)
+        return move.mul_(self.power).clamp_min_(-1).log1p_().div_(self.power)
+
+    def _match_moments(self, h: Tensor) -> Tensor:
+        """The stretch and the drift, from a quadrature over one part's noise."""
+        power, one = self.power, torch.ones_like(h)
+        deviation = (LOWEST + SPACING * torch.arange(NODES, device=h.device) * one).exp()[:, None]
+        along = torch.arange(-75, 96, device=h.device) * one / 10
+        stretch, drift = torch.ones_like(deviation), torch.zeros_like(deviation)
+
+        def newton(increment: Tensor, clock: Tensor, square: Tensor) -> Tensor:
+            """Improve the drift, and return E[(S' / S)^(1 + 2p)] / E[S' / S] - 1."""
+            moved = self._log_return(deviation, stretch * increment, drift * clock)
+            terms = moved + (-square / 2).log_softmax(0)
+            tilted = terms.softmax(1)
+            slope = (tilted * clock / (power * moved).exp()).nansum(1, keepdim=True) * deviation**2
+            drift.add_((terms.logsumexp(1, keepdim=True) / slope).nan_to_num(0, 0, 0))
+            return (tilted * (2 * power * moved).expm1()).nansum(1, keepdim=True)
+
+        for _ in range(20):
+            excess = [newton(along, one, along**2) for _ in range(4)][-1]
+            wanted = power * (1 + 2 * power) * deviation**2
+            stretch = (stretch * (wanted / excess).sqrt()).nan_to_num(1).clamp(1, 3)
+
+        across = torch.arange(-4, 5, device=h.device) * one * 1.25
+        along, across = (axis.flatten() for axis in torch.meshgrid(along, across, indexing="ij"))
+        apart = math.sqrt(1 - self.rho**2)
+        own, shock = apart * along - self.rho * across, self.rho * along + apart * across
+        _, increment, clock = self._integrals(own, shock, h)
+        for _ in range(6):
+            newton(increment, clock, along**2 + across**2)
+        return torch.stack([stretch[:, 0], drift[:, 0]])
+
+    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
+        # The local vol halfway to the unit price, which stays finite near zero.
+        level, log_vol = state.unbind(-1)
+        middle = level.exp().add_(1).div_(2).log_()
+        return (middle.mul_(-self.power).add_(log_vol).mul_(2).exp_() * horizon)[..., None]
+
+    def context(self, state: Tensor) -> Tensor:
+        today = self.initial[..., 1].to(state.dtype)
+        return (state[..., 1] - today).div_(self.vol_width).clamp_(-2.5, 2.5)[..., None]
+
+    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+        shifts = torch.randn((2, paths), generator=rng, device=rng.device)
+        level, log_vol = self.initial.unbind(-1)
+        return torch.stack([level + spread * shifts[0], log_vol + 0.2 * shifts[1]], -1).float()
