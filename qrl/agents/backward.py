@@ -12,10 +12,10 @@ from torch import Generator, Tensor
 from qrl.agents.protocol import Progress, Report
 from qrl.agents.regressors import Regressor, Splines
 from qrl.config.agents import RegressionConfig
-from qrl.envs.protocol import Situation, Stopping
+from qrl.envs.protocol import Situation, Stopping, mean_over
 from qrl.numerics.network import check_loss
 
-STORED = 2**27  # the most numbers that the training paths may hold in memory
+STORED = 2**25  # the most numbers that the training paths may hold in memory
 
 
 @dataclass(frozen=True)
@@ -71,40 +71,53 @@ class BackwardInduction(ABC):
         if not env.shaping:
             return 100_000, 0
         if env.example().terms is None:
-            return max(round(100 * math.sqrt(env.steps)), 1024), env.draws
+            return max(round(90 * math.sqrt(env.steps)), 600), env.draws
         return (8192 if env.steps > 20 else 16384), 16
 
     def train(self, env: Stopping, rng: Generator, report: Report) -> DatedPolicy:
         policy, (paths, draws) = self.untrained(env), self.sample_size(env)
         paths = self.config.paths or paths
         rule = env.quadrature(self.config.draws or draws) if env.shaping else None
-        states = _backwards(env, paths, rng)
-        value = env.observe(env.steps, next(states)).gain.relu()
-        surprise = torch.zeros_like(value)  # the realised cash flow less the fitted value
-        for t, state in zip(reversed(range(env.steps)), states, strict=True):
-            seen = env.observe(t, state)
-            target = surprise + (env.expect(policy.value, t, state, rule, rng) if rule else value)
-            policy.regressor.fit(seen, (target - seen.base) / seen.scale, rng)
-            held = policy.excess(seen)
-            value, error = torch.maximum(seen.gain, held), target - held
-            if self.realised:
-                surprise = error * (seen.gain <= held)
-            if t % math.ceil(env.steps / 25) == 0:
-                loss = check_loss(float((error / seen.scale).square().mean()))
-                report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
+        value = surprise = None  # the next fitted value, and the realised cash flow less that
+        for dates, states in _backwards(env, paths, rule.draws if rule else 1, rng):
+            if value is None or surprise is None:
+                value = env.observe(env.steps, states[-1]).gain.relu()
+                surprise = torch.zeros_like(value)
+            # Whatever does not depend on a later fit is worked out for many dates at once.
+            block = env.observe(dates, states[:-1])
+            fit = policy.regressor.prepare(block, rng)
+            ahead = env.successors(dates, states[:-1], rule, rng) if rule else None
+            kept = list(ahead) if ahead and len(states) > 2 else ahead
+            for t in reversed(range(dates.start, dates.stop)):
+                seen, index = block.at(t), block.index(t)
+                if kept:
+                    draws_at = ((after.at(t + 1), weights[:, index]) for after, weights in kept)
+                    value = mean_over(draws_at, policy.value)
+                target, gain = value + surprise, seen.gain
+                fit(t, (target - seen.base) / seen.scale)
+                held = policy.excess(seen)
+                value, error = torch.maximum(gain, held), target - held
+                if self.realised:
+                    surprise = error * (gain <= held)
+                if t % math.ceil(env.steps / 25) == 0:
+                    loss = check_loss(float((error / seen.scale).square().mean()))
+                    report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
         return policy
 
     def untrained(self, env: Stopping) -> DatedPolicy:
         return DatedPolicy(self.regressor(env))
 
 
-def _backwards(env: Stopping, paths: int, rng: Generator) -> Iterator[Tensor]:
-    """The states of one set of paths, from the last date to the first.
+def _backwards(
+    env: Stopping, paths: int, draws: int, rng: Generator
+) -> Iterator[tuple[slice, Tensor]]:
+    """Runs of dates from the last to the first, with the states at them and at the date after.
 
-    If they are many, the later half is gone through first, and the earlier half is then simulated
-    again from the same noise. So memory grows as the logarithm of the dates.
+    If the paths are too many to store, their later half is gone through first, and the earlier half
+    is then simulated again from the same noise. So memory grows as the logarithm of the dates.
     """
-    span = max(STORED // 4 // (paths * max(env.factors, env.noises)), 1)
+    span = max(STORED // (paths * max(env.factors, env.noises)), 1)
+    together = max(env.block // (paths * max(draws, 8)), 1)
     seeds = torch.randint(2**62, (math.ceil(env.steps / span),), generator=rng, device=rng.device)
     seed_of = seeds.tolist()
 
@@ -112,10 +125,12 @@ def _backwards(env: Stopping, paths: int, rng: Generator) -> Iterator[Tensor]:
         source = Generator(rng.device).manual_seed(seed_of[index])
         return env.walk(index * span, min(span, env.steps - index * span), state, source)[0]
 
-    def reverse(first: int, last: int, state: Tensor) -> Iterator[Tensor]:
+    def reverse(first: int, last: int, state: Tensor) -> Iterator[tuple[slice, Tensor]]:
         if last - first == 1:
             states = segment(first, state)
-            yield from reversed(states.unbind()[: None if last == len(seeds) else -1])
+            for start in reversed(range(0, len(states) - 1, together)):
+                run, date = states[start : start + together + 1], first * span + start
+                yield slice(date, date + len(run) - 1), run
             return
         middle, later = (first + last) // 2, state
         for index in range(first, middle):

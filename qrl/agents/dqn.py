@@ -51,7 +51,7 @@ class Dqn:
         online = self.untrained(env)
         online.network.randomise(rng)
         target = QPolicy(online.network.copy())
-        budget = config.transitions or round(500_000 * env.effort)
+        budget = config.transitions or round(400_000 * env.effort)
         episodes, rounds = plan(budget, ROUND, env.steps)
         played = episodes * env.steps
         updates = math.ceil(config.reuse * played / config.batch)

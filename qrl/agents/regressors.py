@@ -1,6 +1,6 @@
 """A function of the state for each date, as backward induction fits them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
@@ -10,11 +10,14 @@ from qrl.envs.protocol import Situation, Stopping
 from qrl.numerics.network import Adam, Network
 from qrl.numerics.regression import Spline, SplineRegression
 
+Fit = Callable[[int, Tensor], None]  # fits one date to its targets
+
 
 class Regressor(Protocol):
     """It is zero at any date that has not been fitted."""
 
-    def fit(self, seen: Situation, target: Tensor, rng: Generator) -> None: ...
+    def prepare(self, seen: Situation, rng: Generator) -> Fit:
+        """Takes the states at a run of dates, before their targets are known."""
 
     def __call__(self, seen: Situation) -> Tensor: ...
 
@@ -31,8 +34,13 @@ class Splines:
         zeros = seen.coordinate.new_zeros
         self.splines = Spline(zeros(*dates, 1), zeros(*dates, 1), zeros(3, *dates, cells, terms))
 
-    def fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
-        self.splines[seen.t] = self.regression.fit(seen.coordinate, seen.terms, target)
+    def prepare(self, seen: Situation, rng: Generator) -> Fit:
+        systems = self.regression.factorise(seen.coordinate, seen.terms)
+
+        def fit(t: int, target: Tensor) -> None:
+            self.splines[t] = systems[seen.index(t)].fit(target)
+
+        return fit
 
     def __call__(self, seen: Situation) -> Tensor:
         return self.splines[seen.t](seen.coordinate, seen.terms)
@@ -51,7 +59,10 @@ class Networks:
         self.latest, self.fresh = Network.zeros(sizes, env.device), True
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
 
-    def fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
+    def prepare(self, seen: Situation, rng: Generator) -> Fit:
+        return lambda t, target: self._fit(seen.at(t), target, rng)
+
+    def _fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
         network, updates = self.latest, self.updates
         if self.fresh:
             network.randomise(rng)

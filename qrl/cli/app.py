@@ -1,6 +1,6 @@
 """The commands. Their imports are inside them, so that --help answers at once."""
 
-import sys
+import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -125,4 +125,10 @@ def _screen(json: bool, training: bool) -> Iterator["Screen"]:
 
 
 def main() -> None:
-    app(sys.argv[1:], prog_name="qrl")
+    # Importing torch makes many objects that all stay alive. Searching them for garbage,
+    # then and again at exit, would be a fifth of a small job.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="qrl")
+    finally:
+        gc.freeze()

@@ -6,13 +6,13 @@ The best policy stays the same, and little more than the early-exercise premium 
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Iterator
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.envs.protocol import Behaviour, Dates, Episodes, Situation
+from qrl.envs.protocol import Behaviour, Dates, Episodes, mean_over
+from qrl.envs.situations import AmericanSituation
 from qrl.envs.underlyings import Underlying
 from qrl.numerics.black_scholes import black_scholes
 from qrl.numerics.quadrature import Quadrature
@@ -116,10 +116,10 @@ class American:
     def scatter(self, paths: int, rng: Generator) -> Tensor:
         return self.market.scatter(paths, EXPLORING_SPREAD * self.width, rng)
 
-    def observe(self, t: Dates, state: Tensor) -> "AmericanSituation":
+    def observe(self, t: Dates, state: Tensor) -> AmericanSituation:
         return AmericanSituation(self, t, state)
 
-    def example(self) -> "AmericanSituation":
+    def example(self) -> AmericanSituation:
         return self.observe(0, self.start(1))
 
     def advance(self, t: Dates, state: Tensor, noise: Tensor) -> Tensor:
@@ -133,22 +133,14 @@ class American:
     def quadrature(self, draws: int) -> Quadrature:
         return Quadrature(draws, self.noises, self.underlying.drivers, self.device)
 
-    def expect(
-        self,
-        value: Callable[[Situation], Tensor],
-        t: Dates,
-        state: Tensor,
-        rule: Quadrature,
-        rng: Generator,
-    ) -> Tensor:
-        following = slice(t.start + 1, t.stop + 1) if isinstance(t, slice) else t + 1
+    def successors(
+        self, t: slice, state: Tensor, rule: Quadrature, rng: Generator
+    ) -> Iterator[tuple[AmericanSituation, Tensor]]:
         states = self.block * min(self.noises, 4) // self.noises
-        means = []
         for part in state.split(max(states // (rule.draws * state.shape[:-2].numel()), 1), -2):
             noise, weights = rule.draw(part.shape[:-1], rng)
-            seen = self.observe(following, self.advance(t, part, self.underlying.orient(noise)))
-            means.append((value(seen) * weights).sum(0))
-        return torch.cat(means, -1)
+            following = self.advance(t, part, self.underlying.orient(noise))
+            yield self.observe(slice(t.start + 1, t.stop + 1), following), weights
 
     def play(
         self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator
@@ -161,8 +153,8 @@ class American:
             state, noise = self.walk(0, self.steps, starts, rng)
             reward = torch.zeros_like(state[holding, ..., 0])
             if self.shaping and not self.controlled:
-                rule = self.quadrature(REWARD_DRAWS)
-                reward = self.expect(lambda seen: seen.base, holding, state[holding], rule, rng)
+                ahead = self.successors(holding, state[holding], self.quadrature(REWARD_DRAWS), rng)
+                reward = mean_over(ahead, lambda seen: seen.base)
                 reward -= self.observe(holding, state[holding]).base
             if self.shaping:
                 mirrored = self.advance(holding, state[holding], -noise)
@@ -173,85 +165,3 @@ class American:
                     self.observe(slice(1, None), mirrored[part].clone()) if self.shaping else None
                 )
                 yield Episodes(seen, behaviour(seen)[holding], reward[part[:2]], twin)
-
-
-class AmericanSituation:
-    """States at some dates. Each part is worked out when it is first asked for."""
-
-    def __init__(self, env: American, t: Dates, state: Tensor) -> None:
-        self.env, self.t, self.state = env, t, state
-        self.level, self.context = env.underlying.describe(state)
-
-    @cached_property
-    def price(self) -> Tensor:
-        return self.level.exp()
-
-    @cached_property
-    def payoff(self) -> Tensor:
-        return (self.price - 1 if self.env.sign > 0 else 1 - self.price).relu_().mul_(self.discount)
-
-    @property
-    def discount(self) -> Tensor:
-        return self.env.discount[self.t]
-
-    @cached_property
-    def variance(self) -> Tensor:
-        return self.env.underlying.variance(self.state, self.context, self.env.left[self.t]).float()
-
-    @cached_property
-    def european(self) -> Tensor:
-        env = self.env
-        yield_time = env.yield_time[self.t]
-        return black_scholes(env.sign, self.level, self.variance, env.rate_time, yield_time).relu_()
-
-    @cached_property
-    def gain(self) -> Tensor:
-        return self.payoff - self.european if self.env.controlled else self.payoff
-
-    @cached_property
-    def base(self) -> Tensor:
-        if self.env.shaping and not self.env.controlled:
-            return self.european
-        return self.level.new_zeros(())
-
-    @cached_property
-    def exit(self) -> Tensor:
-        return self.gain.relu().sub_(self.base)
-
-    @cached_property
-    def may_exit(self) -> Tensor:
-        return self.gain > 0
-
-    @cached_property
-    def scale(self) -> Tensor:
-        size = self.env.size[self.t]
-        # A call's value grows without limit, in step with the price.
-        return (self.price + 1).mul_(size / 2) if self.env.sign > 0 else size
-
-    @cached_property
-    def coordinate(self) -> Tensor:
-        if self.env.underlying.lognormal:
-            return self.level
-        # Other tails can be long, so they are drawn in, and the cells gather near the strike.
-        return self.level / (self.level.abs() + 2 * self.env.reach[self.t])
-
-    @cached_property
-    def terms(self) -> Tensor | None:
-        return self.env.underlying.terms(self.context)
-
-    @cached_property
-    def position(self) -> Tensor:
-        return (self.level - self.env.centre[self.t]).div_(8 * self.env.spread[self.t]).add_(0.5)
-
-    @cached_property
-    def features(self) -> Tensor:
-        env, clock = self.env, self.env.clock[self.t]
-        reach = (self.variance + (env.width / 10) ** 2).sqrt_()
-        columns = [
-            (2 * clock - 1).expand_as(self.level),
-            (3 * clock.sqrt() - 2).expand_as(self.level),
-            (self.level - env.centre[env.steps // 2]).div_(env.width).clamp_(-6, 6),
-            (self.level / reach).clamp_(-4, 4),
-            (self.exit / self.scale).clamp_(-6, 6).mul_(2),
-        ]
-        return torch.stack([*columns, *self.context.unbind(-1)]).movedim(0, -1)

@@ -4,7 +4,7 @@ Every amount is discounted to today and counted in the env's own unit. Paths lie
 axis; where there are several dates they lie along the first.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
@@ -104,6 +104,12 @@ class Situation(Observation, Protocol):
     def terms(self) -> Tensor | None:
         """The functions of the rest of the state that a regression multiplies the spline by."""
 
+    def index(self, t: int) -> int:
+        """Where a date lies among these."""
+
+    def at(self, t: int) -> "Situation":
+        """One of these dates. Each part is still worked out for all of them at once."""
+
 
 @runtime_checkable
 class Stopping(Protocol):
@@ -112,6 +118,7 @@ class Stopping(Protocol):
     steps: int
     factors: int
     noises: int
+    block: int  # how many states to work on at once
     shaping: bool
     device: torch.device
 
@@ -131,12 +138,16 @@ class Stopping(Protocol):
 
     def quadrature(self, draws: int) -> Quadrature: ...
 
-    def expect(
-        self,
-        value: Callable[[Situation], Tensor],
-        t: Dates,
-        state: Tensor,
-        rule: Quadrature,
-        rng: Generator,
-    ) -> Tensor:
-        """An unbiased estimate of the mean of `value` at the next date, for each state."""
+    def successors(
+        self, t: slice, state: Tensor, rule: Quadrature, rng: Generator
+    ) -> Iterator[tuple[Situation, Tensor]]:
+        """Draws of each state's next one, along a new first axis, and their weights.
+
+        They come a block of paths at a time. A weighted sum over them is an unbiased mean.
+        """
+
+
+def mean_over(
+    successors: Iterable[tuple[Situation, Tensor]], value: Callable[[Situation], Tensor]
+) -> Tensor:
+    return torch.cat([(value(seen) * weights).sum(0) for seen, weights in successors], -1)

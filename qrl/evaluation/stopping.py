@@ -14,7 +14,9 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.agents.protocol import Critic
-from qrl.envs.american import American, AmericanSituation
+from qrl.envs.american import American
+from qrl.envs.protocol import mean_over
+from qrl.envs.situations import AmericanSituation
 from qrl.evaluation.estimates import Estimate
 from qrl.numerics.quadrature import Quadrature
 
@@ -58,7 +60,9 @@ class PolicyValue:
                 stops[-1], barred[-1] = 1, 0
             if self.martingale:
                 value, rule = self.martingale.critic.value, self.martingale.rule
-                expected = env.expect(value, slice(first, last), states[:-1], rule, rng)
+                expected = mean_over(
+                    env.successors(slice(first, last), states[:-1], rule, rng), value
+                )
                 surprises = (value(seen) - expected).cumsum_(0).add_(surprise)
                 surprise, gain = surprises[-1], gain - surprises
             best = torch.maximum(best, barred.add_(gain).amax(0))

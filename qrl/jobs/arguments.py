@@ -15,7 +15,7 @@ PATH_KEYS = ("run", "hydra.run.dir", "hydra.sweep.dir")
 SWITCHES = ("-m", "--multirun", "--run", "-r", "--resolve", "--hydra-help")
 WITH_VALUE = (
     *("--cfg", "-c", "--package", "-p", "--config-dir", "-cd"),
-    *("--config-name", "-cn", "--config-path", "-cp"),
+    *("--config-name", "-cn"),
 )
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
@@ -58,13 +58,14 @@ class Arguments:
             )
 
     def for_hydra(self) -> list[str]:
+        """The overrides, with paths quoted."""
         overrides = []
         for word in self.overrides:
             key, _, value = word.partition("=")
             if key_of(word) in PATH_KEYS and value != "null":
                 word = f"{key}={','.join(map(_quoted, _paths(key_of(word), value)))}"
             overrides.append(word)
-        return [*self._implied_choices(), *overrides, *self.flags]
+        return [*self._implied_choices(), *overrides]
 
     def _implied_choices(self) -> list[str]:
         """The options that the other overrides call for, so that Hydra knows their keys."""

@@ -1,29 +1,23 @@
 """Running what a command line describes, through Hydra. torch is imported only for a valid job."""
 
-import os
-import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import hydra
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from qrl.config.fields import parse, plain, unknown_key
+from qrl.config.fields import parse, plain
 from qrl.config.job import JobConfig
-from qrl.errors import BadInput, RunFailed
+from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import Arguments, key_of
+from qrl.jobs.composing import run_hydra
 from qrl.jobs.saved import over_saved_run
 from qrl.jobs.watching import Watcher
-from qrl.results.folder import RESULT, claim, new_name, write
+from qrl.results.folder import RESULT, claim, write
 from qrl.results.record import Result
 
 
@@ -54,10 +48,7 @@ class Launched:
             job = Job(config, self.watcher)
             claim(folder, plain(config))
         except (BadInput, OmegaConfBaseException) as error:
-            if not self.sweep:
-                _remove_if_empty(folder)
-                raise
-            self.refused.append((folder, _failure(values, _one_line(error), folder)))
+            self.refused.append((folder, _failure(values, one_line(error), folder)))
             return float("inf")
 
         self.report_refusals()
@@ -65,10 +56,11 @@ class Launched:
         try:
             result = job.run(folder, plots)
         except (RuntimeError, MemoryError, BadInput) as error:
-            result = _failure(plain(config), _one_line(error), folder)
+            result = _failure(plain(config), one_line(error), folder)
             write(folder / RESULT, result.to_json(indent=2))
-            if isinstance(error, BadInput) and not self.sweep:
-                raise
+            if isinstance(error, BadInput):
+                self.refused.append((folder, result))
+                return float("inf")
         self.results.append(result)
         self.watcher.finished(result, job.curve, self.sweep is not None)
         return float("inf") if result.value is None else result.value
@@ -90,12 +82,8 @@ def launch(arguments: Arguments, watcher: Watcher) -> Launched:
             f"{arguments.folders[0]} is not an override. Write key=value, or run=FOLDER for a run."
         )
     launched = Launched(watcher)
-    OmegaConf.register_new_resolver("qrl_folder", _constant(new_name()), replace=True)
     try:
-        with _as_hydra_program(arguments.for_hydra()):
-            hydra.main("pkg://qrl.conf", "config", "1.3")(_task_of(launched))()
-    except (HydraException, OmegaConfBaseException) as error:
-        raise _explain(error) from None
+        run_hydra(arguments, launched.task)
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise BadInput(
             f"cannot write a run folder at {error.filename}: {error.strerror}."
@@ -109,57 +97,6 @@ def launch(arguments: Arguments, watcher: Watcher) -> Launched:
         raise BadInput(launched.refused[0][1].error)
     launched.report_refusals()
     return launched
-
-
-def _task_of(launched: Launched) -> Any:
-    def task(composed: DictConfig) -> float:
-        return launched.task(composed)
-
-    return task
-
-
-def _constant(name: str) -> Any:
-    return lambda *_: name
-
-
-@contextmanager
-def _as_hydra_program(arguments: list[str]) -> Iterator[None]:
-    """hydra.main reads sys.argv, and owns a global that a calling Hydra program may be using."""
-    argv, outer, environment = sys.argv, GlobalHydra.instance().hydra, os.environ.copy()
-    sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["qrl", *arguments], "1"
-    GlobalHydra.instance().clear()
-    try:
-        yield
-    finally:
-        sys.argv, GlobalHydra.instance().hydra = argv, outer
-        if "HYDRA_FULL_ERROR" not in environment:
-            del os.environ["HYDRA_FULL_ERROR"]
-
-
-def _explain(error: Exception) -> BadInput:
-    """One line in place of Hydra's several."""
-    message, cause = str(error), error.__cause__
-    named = re.search(r"'([^']*)'", message)
-    name = named[1] if named else ""
-    if isinstance(error, MissingConfigException) and error.options:
-        group, _, option = name.rpartition("/")
-        return BadInput(f"{group} must be one of {', '.join(error.options)}, not {option}.")
-    if isinstance(error, OverrideParseException):
-        return BadInput(f"cannot read the override {error.override}: {_one_line(error)}")
-    if message.startswith("Ambiguous value"):
-        return BadInput(f"{name} is a sweep, so it needs -m. Write a list as [a,b].")
-    if message.startswith("Could not override"):
-        parent = getattr(cause, "parent_node", None)
-        return unknown_key(name, map(str, parent) if isinstance(parent, DictConfig) else [])
-    return BadInput(" ".join(_one_line(fault) for fault in (error, cause) if fault))
-
-
-def _one_line(error: BaseException) -> str:
-    line = str(error).strip().partition("\n")[0] or type(error).__name__
-    key = getattr(error, "full_key", None)
-    if isinstance(error, RuntimeError) and not isinstance(error, RunFailed):
-        key = type(error).__name__
-    return f"{key}: {line}" if key else line
 
 
 def _failure(config: dict[str, Any], error: str, folder: Path) -> Result:

@@ -13,7 +13,8 @@ from torch import Tensor
 from qrl.agents.protocol import Policy
 from qrl.config.fields import parse, plain
 from qrl.config.job import Lesson
-from qrl.envs.american import American, AmericanSituation
+from qrl.envs.american import American
+from qrl.envs.situations import AmericanSituation
 from qrl.jobs.build import build_agent, build_env
 from qrl.results.folder import POLICY, reading, write
 

@@ -35,7 +35,7 @@ class Quadrature:
         )
         lattice.frac_().mul_(2).sub_(1 - 2**-24).erfinv_().mul_(math.sqrt(2))
         if self.widening == 1:
-            return noise, shift.new_full((count, *[1] * len(paths)), 1 / count)
+            return noise, shift.new_full((), 1 / count).expand(count, *paths)
         wide = lattice[..., : self.leading].mul_(self.widening).unbind(-1)
         weights = shift.new_zeros((self.draws, *paths))
         for axis in wide:

@@ -55,43 +55,62 @@ class SplineRegression:
         bends = identity[2 * terms :] - 2 * identity[terms:-terms] + identity[: -2 * terms]
         self.penalty = smoothing * bends.T @ bends + 1e-7 * identity
         # A cell touches 3 * terms neighbouring coefficients: where its sums go in the system.
-        self.rows = torch.arange(self.size, device=device).unfold(0, 3 * terms, terms)
-        self.entries = (self.rows[:, :, None] * self.size + self.rows[:, None, :]).flatten()
+        self.columns = torch.arange(self.size, device=device).unfold(0, 3 * terms, terms)
+        self.entries = (self.columns[:, :, None] * self.size + self.columns[:, None, :]).flatten()
 
-    def fit(self, x: Tensor, terms: Tensor | None, target: Tensor) -> Spline:
-        """The spline closest to `target`, which like x is (*batch, paths)."""
+    def factorise(self, x: Tensor, terms: Tensor | None) -> "Factorised":
+        """All the work that does not depend on the target. x is (*batch, paths)."""
         batch = x.shape[:-1]
         low, high = x.aminmax(dim=-1, keepdim=True)
         density = self.cells / (high - low).clamp_min(1e-12)
         cell, offset = _locate(x, low, density, self.cells)
         offset = offset.flatten().double()
         design = torch.stack([torch.ones_like(offset), offset, offset * offset], 1)
-        design = design @ self.polynomials  # (paths, 3)
+        design = design @ self.polynomials
         if terms is not None:
             design = (design[:, :, None] * terms.reshape(-1, 1, self.terms)).flatten(1)
-        width = design.shape[1]
-        both = torch.cat([design, target.reshape(-1, 1)], 1)
-        sums = design.new_zeros(batch.numel() * self.cells, width, width + 1)
-        block = max(2**19 // width**2, 1)
-        for start in range(0, len(cell), block):
-            rows = slice(start, start + block)
-            sums.index_add_(0, cell[rows], design[rows, :, None] * both[rows, None, :])
-        sums = sums.view(batch.numel(), self.cells, width, width + 1)
-        gram = self.penalty.flatten().repeat(len(sums), 1)
-        gram.index_add_(1, self.entries, sums[..., :-1].flatten(1))
-        moments = gram.new_zeros(len(sums), self.size)
-        moments.index_add_(1, self.rows.flatten(), sums[..., -1].flatten(1))
-        factor = torch.linalg.cholesky_ex(gram.view(-1, self.size, self.size)).L
-        solution = torch.cholesky_solve(moments[..., None], factor)
-        windows = solution.view(*batch, -1, self.terms).unfold(-2, 3, 1)  # (.., cells, terms, 3)
-        pieces = (windows @ self.polynomials.T).movedim(-1, 0)
-        return Spline(low, density, pieces.to(x.dtype).contiguous())
+        sums = design.new_zeros(batch.numel() * self.cells, design.shape[1] ** 2)
+        block = max(2**19 // sums.shape[1], 1)
+        for cells, rows in zip(cell.split(block), design.split(block), strict=True):
+            sums.index_add_(0, cells, (rows[:, :, None] * rows[:, None, :]).flatten(1))
+        gram = self.penalty.flatten().repeat(batch.numel(), 1)
+        gram.index_add_(1, self.entries, sums.view(len(gram), -1))
+        factor = torch.linalg.cholesky_ex(gram.view(*batch, self.size, self.size)).L
+        columns = self.columns.index_select(0, cell % self.cells)
+        shape = (*x.shape, -1)
+        return Factorised(self, low, density, design.view(shape), columns.view(shape), factor)
+
+
+@dataclass(frozen=True)
+class Factorised:
+    """A regression that awaits its target. Each path has few nonzero entries in the design."""
+
+    regression: SplineRegression
+    low: Tensor
+    density: Tensor
+    design: Tensor  # (*batch, paths, 3 * terms)
+    columns: Tensor  # where those entries belong
+    factor: Tensor
+
+    def __getitem__(self, index: int) -> "Factorised":
+        parts = (self.low, self.density, self.design, self.columns, self.factor)
+        return Factorised(self.regression, *(part[index] for part in parts))
+
+    def fit(self, target: Tensor) -> Spline:
+        """The spline closest to `target`, which is (*batch, paths)."""
+        moments = self.factor.new_zeros(self.factor.shape[:-1])
+        products = self.design * target[..., None]
+        moments.scatter_add_(-1, self.columns.flatten(-2), products.flatten(-2))
+        solution = torch.cholesky_solve(moments[..., None], self.factor)
+        windows = solution.reshape(*target.shape[:-1], -1, self.regression.terms).unfold(-2, 3, 1)
+        pieces = (windows @ self.regression.polynomials.T).movedim(-1, 0)
+        return Spline(self.low, self.density, pieces.to(target.dtype))
 
 
 def _locate(x: Tensor, low: Tensor, density: Tensor, cells: int) -> tuple[Tensor, Tensor]:
     """Each point's cell, numbered through all the problems and flattened, and its place in it."""
     position = (x - low).mul_(density).nan_to_num_().clamp_(0, cells * (1 - 1e-6))
-    cell = position.int()
+    cell = position.long()
     if low.numel() > 1:
-        cell += cells * torch.arange(low.numel(), device=x.device, dtype=cell.dtype).view(low.shape)
+        cell += cells * torch.arange(low.numel(), device=x.device).view(low.shape)
     return cell.flatten(), position.frac_()

@@ -47,8 +47,13 @@ class Result:
 
     @classmethod
     def of(cls, config: dict[str, Any], **outcome: Any) -> "Result":
-        names = {group: config[group]["name"] for group in ("env", "agent", "simulator", "device")}
-        return cls(seed=config["seed"], config=config, **names, **outcome)
+        """The config of a job that was refused may lack any key."""
+        groups = {group: config.get(group) for group in ("env", "agent", "simulator", "device")}
+        names: Any = {
+            group: keys.get("name") if isinstance(keys, dict) else None
+            for group, keys in groups.items()
+        }
+        return cls(seed=config.get("seed", 0), config=config, **names, **outcome)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Result":

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Generator, Tensor
@@ -60,11 +61,16 @@ class Gbm(Simulator):
             return torch.cat([shared, math.sqrt(1 - self.common) * risk], -1)
         return risk
 
+    @cached_property
+    def _per_year(self) -> tuple[Tensor, Tensor]:
+        """The drift and the variance of the log prices."""
+        variance = self.vol**2
+        return (self.rate[..., None] - self.dividend - variance / 2).float(), variance.float()
+
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        dt = dt[..., None]
-        drift = (self.rate[..., None] - self.dividend - self.vol**2 / 2) * dt
-        width = self.vol * dt.sqrt()
-        return torch.addcmul(state + drift.float(), self.correlate(noise), width.float())
+        (drift, variance), dt = self._per_year, dt[..., None].float()
+        width = (variance * dt).sqrt_()
+        return torch.addcmul(torch.addcmul(state, drift, dt), self.correlate(noise), width)
 
     def path(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         moves = self.step(state.new_zeros(()), noise, dt)

@@ -71,7 +71,7 @@ class Sabr(Simulator):
             local = torch.sub(log_vol + log_root, level, alpha=self.power)
             local.clamp_max_(LOWEST + SPACING * (NODES - 1.001))
             position = (local - LOWEST).div_(SPACING).relu_().flatten()
-            index, offset = position.int(), position.frac()
+            index, offset = position.long(), position.frac()
             stretch, drift = (
                 row.index_select(0, index)
                 .lerp_(row[1:].index_select(0, index), offset)
