@@ -25,10 +25,13 @@ UNDECIDED = 0.1  # how close a call it counts as, for replay, where there is no 
 
 @dataclass(frozen=True)
 class QPolicy:
+    """The network gives each action's lead over the exit, which is what a decision turns on."""
+
     network: Network
 
     def values(self, seen: Observation) -> Tensor:
-        return self.network(seen.features).mul_(seen.scale[..., None])
+        leads = self.network(seen.features)
+        return leads.mul_(seen.scale[..., None]).add_(seen.exit[..., None])
 
     def holding(self, seen: Observation) -> Tensor:
         return self.values(seen).amax(-1)
@@ -105,7 +108,7 @@ class Dqn:
         # Watkins's rule: a trace runs through greedy actions only.
         trace = self.config.trace * (carried_on & (past.action == best[:-1]))
         scale = seen.scale[:-1]
-        wanted = lambda_returns(past.reward, taken, following, trace) / scale
+        wanted = (lambda_returns(past.reward, taken, following, trace) - seen.exit[:-1]) / scale
         # An error costs something only where it can change the decision.
         margin = torch.where(seen.may_exit[:-1], (taken - seen.exit[:-1]).abs() / scale, UNDECIDED)
         priority = carried_on / (1 + self.config.priority * margin)

@@ -72,7 +72,7 @@ class American:
         # carry a value through, or no shaping. Less where each transition is dear.
         at_stake = float(self.premium.max() * self.width.max().clamp(0.4, 1)) / 0.02
         effort = max(min(at_stake, 16) ** 0.5, self.steps / 250, 1)
-        return effort * math.sqrt(13 / self.cost) * (1 if self.shaping else 4)
+        return effort * math.sqrt(13 / self.cost) * (1 if self.shaping else 6)
 
     @property
     def draws(self) -> int:

@@ -23,6 +23,15 @@ def spread_over_parts(noise: Tensor) -> Tensor:
     return (basis @ noise.reshape(-1, parts).T).view(parts, *noise.shape[:-1])
 
 
+def lean_towards(noise: Tensor, weights: Tensor) -> Tensor:
+    """A reflection of the parts' noise, after which its weighted sum is what its plain sum was.
+
+    The weights are positive, and must not depend on the noise: then it stays independent normals.
+    """
+    normal = weights * weights.square().sum(0).rsqrt_() + len(noise) ** -0.5
+    return normal.mul_(2 * (normal * noise).sum(0) / normal.square().sum(0)).sub_(noise)
+
+
 def count_parts(dates: Sequence[float], in_all: float) -> tuple[int, float]:
     """Into how many parts to cut each step, to have at least `in_all` of them up to the last date.
 

@@ -19,7 +19,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.simulators import SabrConfig
-from qrl.numerics.bridge import count_parts, spread_over_parts
+from qrl.numerics.bridge import count_parts, lean_towards, spread_over_parts
 from qrl.simulators.protocol import Simulator
 
 ABSORBED = -30.0  # the log price that stands for zero
@@ -67,7 +67,12 @@ class Sabr(Simulator):
         half_carry = ((self.rate - self.dividend[..., 0]) * dt / parts / 2).float()
         log_root = h.clamp_min(1e-30).log() / 2 - self.power * half_carry
         level, log_vol = state.unbind(-1)
-        for own, shock in spread_over_parts(noise.unflatten(-1, (parts, 2)).movedim(-1, 0)):
+        owns, shocks = spread_over_parts(noise.unflatten(-1, (parts, 2)).movedim(-1, 0)).unbind(1)
+        if parts > 1:
+            # The first noise then sets the integral of a dW, whatever path the vol takes.
+            log_vols = shocks.cumsum(0).sub_(shocks, alpha=0.5).mul_(self.nu * h.sqrt())
+            owns = lean_towards(owns, log_vols.softmax(0))
+        for own, shock in zip(owns, shocks, strict=True):
             local = torch.sub(log_vol + log_root, level, alpha=self.power)
             local.clamp_max_(LOWEST + SPACING * (NODES - 1.001))
             position = (local - LOWEST).div_(SPACING).relu_().flatten()
