@@ -1,7 +1,7 @@
 """A small multilayer perceptron, and Adam.
 
 Networks this small spend their time on dispatch and not on arithmetic. So the weights are one flat
-vector, which makes an optimiser step five operations, and the gradient is written out, which
+vector, which makes an optimiser step a few operations, and the gradient is written out, which
 halves the cost of autograd. torch.optim would also add a second or more of imports to each job.
 """
 
@@ -71,15 +71,19 @@ class Network:
 
 
 class Adam:
-    """Kingma and Ba's optimiser. Its rate warms up, then falls to zero over `updates` steps."""
+    """Kingma and Ba's optimiser. Its rate warms up, then falls to zero over `updates` steps.
+
+    The last step leaves the mean of the late weights (Polyak), which rests on more of the data
+    than the last ones alone do.
+    """
 
     DECAYS = 0.9, 0.99
+    AVERAGED = 0.4  # the share of the steps that count as late
 
     def __init__(self, network: Network, lr: float, updates: int) -> None:
         self.network, self.lr, self.updates, self.done = network, lr, updates, 0
         self.gradient = network.copy()
-        self.mean = torch.zeros_like(network.weights)
-        self.square = torch.zeros_like(network.weights)
+        self.mean, self.square, self.late = network.weights.new_zeros(3, len(network.weights))
 
     def step(self, tape: Tape, slope: Tensor) -> None:
         self.network.backward(tape, slope, self.gradient)
@@ -91,6 +95,10 @@ class Adam:
         self.mean.lerp_(gradient, 1 - first)
         self.square.lerp_(gradient.square(), 1 - second)
         self.network.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-10), value=-rate)
+        if (late := self.done - int(self.updates * (1 - self.AVERAGED))) > 0:
+            self.late.lerp_(self.network.weights, 1 / late)
+        if self.done == self.updates:
+            self.network.weights.copy_(self.late)
 
 
 def check_loss(loss: float) -> float:
