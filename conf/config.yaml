@@ -10,15 +10,38 @@ defaults:
   - override hydra/hydra_logging: none
 
 seed: 0
-run: null      # a run folder, whose policy is evaluated without training
-plots: null    # null draws them for a single run, but not in a sweep or with --json
+effort: 1.0     # multiplies the default budgets of training and evaluation
+run: null       # a run folder, whose policy is evaluated without training
+plugins: []     # modules that register a user's own payoff, simulator, env or agent
+greeks: false
+plots: null     # null draws them for a single run, but not in a sweep or with --json
+report: false   # report.html for a single run; a comparison always has one
+checkpoint: 30  # seconds of training between two checkpoints, for resume=FOLDER
 
 eval:
-  stderr: null   # draw paths until the standard error is this small; null suits it to the contract
+  stderr: null   # draw paths until the standard error is this small; null suits it to the problem
   paths: null    # or draw exactly this many
-  upper: true    # the dual upper bound
-  control: null  # the value's control variate, learned or european; see docs/method.md
-  draws: null    # successors of each state, for the upper bound; null suits them to the market
+  max_gap: null  # exit 1 if the value is further than this from its benchmark
+  upper: true    # american: the dual upper bound
+  control: null  # american: the value's control variate, learned or european
+  draws: null    # american: successors of each state, for the upper bound
+
+now:               # a state at which to ask the policy what to do
+  spot: null       # null is the simulator's
+  time_left: null  # in years; null is the whole maturity
+  vol: null        # under stochastic volatility; null is the simulator's
+  shares: null     # hedging: those held; null is none
+  options: null    # hedging: those sold, each on one share; null is one
+
+book: null       # a CSV or xlsx file with a contract in each row
+dividends: null  # a file of its underlyings' cash dividends
+as_of: null      # today's date, where the book has dates
+tolerance: null  # of a check_price; null is 0.0005 of the row's strike
+
+files:           # only for a file that could be read in two ways
+  dates: null    # dmy or mdy
+  decimal: null  # point or comma
+  sheet: null    # of an xlsx file
 
 hydra:
   job:

@@ -1,4 +1,4 @@
-"""Option pricing by reinforcement learning, with a proven interval and an independent benchmark.
+"""Options, hedges and trades by reinforcement learning, each with an interval and a benchmark.
 
 Each call takes the words of the command line, and leaves the same folders:
 
@@ -6,6 +6,7 @@ Each call takes the words of the command line, and leaves the same folders:
 """
 
 from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qrl.errors import BadInput, RunFailed
@@ -14,25 +15,29 @@ from qrl.results.record import Result
 if TYPE_CHECKING:
     from qrl.jobs.compare import Comparison
 
-__all__ = ["BadInput", "Result", "RunFailed", "compare", "price", "train"]
+__all__ = ["BadInput", "Result", "RunFailed", "compare", "price", "report", "rows", "train"]
 
 
 def price(*overrides: str) -> Result:
-    """What the contract is worth. It trains first, unless `run=FOLDER` names a saved policy.
+    """What the problem is worth. It trains first, unless `run=FOLDER` names a saved policy.
 
     Raises BadInput if the overrides cannot be run, and RunFailed if the run gives no answer.
     """
     from qrl.jobs.arguments import Arguments
     from qrl.jobs.launch import launch
-    from qrl.jobs.watching import Watcher
+    from qrl.results.watching import Watcher
 
     arguments = Arguments.split(overrides)
     if arguments.value("experiment") or {"-m", "--multirun"} & set(arguments.flags):
         raise BadInput("this call gives one result. For a sweep or an experiment, use qrl.compare.")
-    result = launch(arguments, Watcher()).results[0]
-    if not result.ok:
-        raise RunFailed(result.error)
-    return result
+    results = launch(arguments, Watcher()).results
+    if len(results) != 1:
+        raise BadInput(
+            f"this call gives one result, and that came to {len(results)}. Use qrl.compare."
+        )
+    if not results[0].ok:
+        raise RunFailed(results[0].error)
+    return results[0]
 
 
 def train(*overrides: str) -> Result:
@@ -43,6 +48,15 @@ def train(*overrides: str) -> Result:
     return price(*overrides)
 
 
+def rows(book: Result) -> list[Result]:
+    """The result of each row, in order, given that of a book as a whole."""
+    from qrl.results.folder import ROWS, reading
+
+    path = Path(book.run_dir or "", ROWS)
+    with reading(path):
+        return [Result.from_json(line) for line in path.read_bytes().splitlines()]
+
+
 def compare(*arguments: str | PathLike[str]) -> "Comparison":
     """Run a sweep, or read finished run folders, and tabulate the results.
 
@@ -50,6 +64,16 @@ def compare(*arguments: str | PathLike[str]) -> "Comparison":
     """
     from qrl.jobs.arguments import Arguments
     from qrl.jobs.compare import compare
-    from qrl.jobs.watching import Watcher
+    from qrl.results.watching import Watcher
 
-    return compare(Arguments.split([fspath(word) for word in arguments]), Watcher())
+    comparison = compare(Arguments.split([fspath(word) for word in arguments]), Watcher())
+    if comparison is None:
+        raise BadInput("nothing was run, so there is nothing to compare.")
+    return comparison
+
+
+def report(folder: str | PathLike[str]) -> Path:
+    """Draw the plots of a finished run or sweep, and write its page. Returns the page's path."""
+    from qrl.jobs.redraw import report
+
+    return report(Path(folder))

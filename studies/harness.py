@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import qrl
 
@@ -23,8 +24,18 @@ def price(overrides: str) -> qrl.Result:
         return qrl.price(*overrides.split(), f"hydra.run.dir={folder}")
 
 
+def price_book(text: str, overrides: str = "") -> tuple[qrl.Result, list[qrl.Result]]:
+    """The total and the rows of a book that is given as CSV."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "book.csv").write_text(text)
+        total = qrl.price(
+            f"book={folder}/book.csv", *overrides.split(), f"hydra.run.dir={folder}/run"
+        )
+        return total, qrl.rows(total)
+
+
 def seconds(result: qrl.Result) -> float:
-    return sum(result.seconds[stage] for stage in ("train", "evaluate", "bound"))
+    return sum(result.seconds.get(stage, 0) for stage in ("train", "evaluate", "bound", "greeks"))
 
 
 def main(studies: Iterable[Study]) -> None:

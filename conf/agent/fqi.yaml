@@ -5,6 +5,6 @@ draws: null    # successors of each state that shaping averages the target over
 model: null    # for each date, a spline or a network
 cells: null    # of the spline
 updates: null  # of the network at each date
-lr: 0.01
+lr: null
 width: 32
 depth: 2

@@ -1,5 +1,5 @@
 name: reinforce
-lr: 0.015
+lr: null           # null is 0.015
 width: 32
 depth: 2
 transitions: null  # steps to play in all; null suits them to the problem

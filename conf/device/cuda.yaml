@@ -1,3 +1,3 @@
 name: cuda
 threads: null  # of the host; null leaves the choice to torch
-index: 0
+index: null    # null is the first GPU; in a sweep, the jobs take turns over them all

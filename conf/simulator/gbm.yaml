@@ -3,6 +3,7 @@ spot: 100.0       # spot, dividend and vol may each be a list, with one entry an
 rate: 0.05
 dividend: 0.0     # a continuous yield
 vol: 0.2
-drift: null       # not for pricing, which is risk-neutral
+drift: null       # the growth rate, for hedging; null is rate less dividend
 assets: null      # null is the length of the lists, or 1
 correlation: 0.0  # one number for all pairs, or a matrix
+cash_dividends: null  # [[time, amount], ...]; the spot drops by each amount

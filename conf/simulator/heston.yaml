@@ -2,7 +2,7 @@ name: heston
 spot: 100.0
 rate: 0.05
 dividend: 0.0
-drift: null   # not for pricing, which is risk-neutral
+drift: null   # the growth rate, for hedging; null is rate less dividend
 v0: 0.04      # today's variance
 kappa: 2.0    # the speed at which it reverts
 theta: 0.04   # the variance that it reverts to

@@ -2,7 +2,7 @@ name: sabr
 spot: 100.0
 rate: 0.05
 dividend: ${.rate}  # equal to the rate, which makes this an option on a future
-drift: null         # not for pricing, which is risk-neutral
+drift: null         # the growth rate, for hedging; null is rate less dividend
 alpha: 2.0          # the lognormal vol is about alpha * spot^(beta - 1)
 beta: 0.5
 nu: 0.4             # the volatility of alpha

@@ -8,16 +8,23 @@ import math
 import random
 from collections import deque
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.playing import exploration, explore, greedy, lambda_returns, plan, value_of
-from qrl.agents.protocol import Progress, Report
+from qrl.agents.playing import (
+    Plan,
+    exploration,
+    explore,
+    greedy,
+    lambda_returns,
+    stretches,
+    value_of,
+)
+from qrl.agents.protocol import Course, Live, Tensors
 from qrl.config.agents import DqnConfig
 from qrl.envs.protocol import Env, Episodes, Observation
-from qrl.numerics.network import Adam, Network, check_loss
+from qrl.numerics.network import Adam, Network
 
 ROUND = 5000  # transitions played between two moves of the target network
 UNDECIDED = 0.1  # how close a call it counts as, for replay, where there is no exit
@@ -43,53 +50,75 @@ class QPolicy:
         return {"weights": self.network.weights}
 
 
+class Memory:
+    """The latest rounds of episodes."""
+
+    def __init__(self, env: Env, rounds: int) -> None:
+        self.env, self.rounds = env, deque[Episodes](maxlen=rounds)
+
+    def snapshot(self) -> Tensors:
+        saved = {
+            "states": torch.stack([past.seen.state for past in self.rounds]),
+            "actions": torch.stack([past.action for past in self.rounds]),
+            "rewards": torch.stack([past.reward for past in self.rounds]),
+        }
+        twins = [past.twin.state for past in self.rounds if past.twin]
+        return saved | ({"twins": torch.stack(twins)} if twins else {})
+
+    def restore(self, saved: Tensors) -> None:
+        env = self.env
+        for index, states in enumerate(saved["states"]):
+            twin = env.observe(slice(1, None), saved["twins"][index]) if "twins" in saved else None
+            seen = env.observe(slice(0, env.steps + 1), states)
+            self.rounds.append(
+                Episodes(seen, saved["actions"][index], saved["rewards"][index], twin)
+            )
+
+
 @dataclass(frozen=True)
 class Dqn:
-    needs: ClassVar[type] = Env
-
     config: DqnConfig
 
-    def train(self, env: Env, rng: Generator, report: Report) -> QPolicy:
-        config = self.config
-        online = self.untrained(env)
+    def train(self, env: Env, rng: Generator, course: Course) -> QPolicy:
+        config, online = self.config, self.untrained(env)
         online.network.randomise(rng)
         target = QPolicy(online.network.copy())
-        budget = config.transitions or round(400_000 * env.effort)
-        episodes, rounds = plan(budget, ROUND, env.steps)
-        played = episodes * env.steps
-        updates = math.ceil(config.reuse * played / config.batch)
-        optimiser = Adam(online.network, config.lr, rounds * updates)
-        memory: deque[Episodes] = deque(maxlen=math.ceil(config.replay / played))
-        recall = random.Random(rng.initial_seed())
-        epsilon = 1.0
+        plan = Plan.of(env, config.transitions or 400_000 * env.effort * course.effort, ROUND)
+        updates = math.ceil(config.reuse * plan.per_round / config.batch)
+        rate = config.lr or (0.03 if env.shaping else 0.01)
+        optimiser = Adam(online.network, rate, plan.rounds * updates)
+        memory = Memory(env, math.ceil(config.replay / plan.per_round))
 
-        def behaviour(seen: Observation) -> Tensor:
-            return explore(online.act(seen), env.actions, epsilon, rng)
+        def behaviour(seen: Observation, done: float) -> Tensor:
+            return explore(online.act(seen), env.actions, exploration(done, config.epsilon), rng)
 
-        for index, fresh in enumerate(env.play(behaviour, episodes, rounds, rng), 1):
-            memory.append(fresh)
-            replayed = [
-                self._examples(past, online, target) for past in (fresh, recall.choice(memory))
-            ]
-            features, action, wanted, priority = map(torch.cat, zip(*replayed, strict=True))
-            rows = _sample(priority, updates * config.batch, rng)
-            taken = action[rows, None] == torch.arange(env.actions, device=env.device)
-            minibatches = (
-                column.split(config.batch)
-                for column in (features[rows], wanted[rows, None], taken.float())
-            )
-            for inputs, goal, mask in zip(*minibatches, strict=True):
-                values, tape = online.network.forward(inputs)
-                error = values.sub_(goal).mul_(mask)
-                optimiser.step(tape, error)
-            target.network.weights.lerp_(online.network.weights, config.target_rate)
-            epsilon = exploration(index / rounds, config.epsilon)
-            if index % math.ceil(rounds / 25) == 0 or index == rounds:
-                loss = check_loss(float(error.square().sum(1).mean()))
-                report(Progress(index / rounds, index * played, loss, online))
+        kept = optimiser, memory, Live(target.tensors())
+        for stretch in course.stretches(stretches(plan.rounds), rng, *kept):
+            recall = random.Random(rng.initial_seed() + stretch.start)
+            for _, fresh in plan.play(stretch, behaviour, rng):
+                memory.rounds.append(fresh)
+                replayed = [
+                    self._examples(past, online, target, env.fading)
+                    for past in (fresh, recall.choice(memory.rounds))
+                ]
+                features, action, wanted, priority = map(torch.cat, zip(*replayed, strict=True))
+                rows = _sample(priority, updates * config.batch, rng)
+                taken = action[rows, None] == torch.arange(env.actions, device=env.device)
+                minibatches = (
+                    column.split(config.batch)
+                    for column in (features[rows], wanted[rows, None], taken.float())
+                )
+                for inputs, goal, mask in zip(*minibatches, strict=True):
+                    values, tape = online.network.forward(inputs)
+                    error = values.sub_(goal).mul_(mask)
+                    optimiser.step(tape, error)
+                target.network.weights.lerp_(online.network.weights, config.target_rate)
+            course.report(plan.progress(stretch, error.square().sum(1).mean(), online))
         return online
 
-    def _examples(self, past: Episodes, online: QPolicy, target: QPolicy) -> tuple[Tensor, ...]:
+    def _examples(
+        self, past: Episodes, online: QPolicy, target: QPolicy, fading: float
+    ) -> tuple[Tensor, ...]:
         """Each transition's features, action, target and priority."""
 
         def appraise(seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
@@ -106,11 +135,15 @@ class Dqn:
         carried_on = past.action < values.shape[-1]
         taken = values[:-1].gather(-1, (past.action * carried_on)[..., None])[..., 0]
         # Watkins's rule: a trace runs through greedy actions only.
-        trace = self.config.trace * (carried_on & (past.action == best[:-1]))
+        trace = self.config.trace * fading * (carried_on & (past.action == best[:-1]))
         scale = seen.scale[:-1]
-        wanted = (lambda_returns(past.reward, taken, following, trace) - seen.exit[:-1]) / scale
+        wanted = (
+            lambda_returns(past.reward, taken, fading * following, trace) - seen.exit[:-1]
+        ) / scale
         # An error costs something only where it can change the decision.
-        margin = torch.where(seen.may_exit[:-1], (taken - seen.exit[:-1]).abs() / scale, UNDECIDED)
+        lag = values[:-1].amax(-1) - taken
+        margin = torch.where(seen.may_exit[:-1], (taken - seen.exit[:-1]).abs(), lag) / scale
+        margin += UNDECIDED * ~seen.may_exit[:-1]
         priority = carried_on / (1 + self.config.priority * margin)
         return tuple(x.flatten(0, 1) for x in (seen.features[:-1], past.action, wanted, priority))
 

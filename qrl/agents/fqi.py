@@ -26,7 +26,10 @@ class Fqi(BackwardInduction):
             return super().regressor(env)
         sizes = self.config.sizes(env.example().features.shape[-1], 1)
         updates = self.config.updates or max(8000 // max(env.steps, 9), 120)
-        return Networks(env, sizes, self.config.lr, updates)
+        return Networks(env, sizes, self.config.lr or 0.01, updates)
+
+    def together(self, env: Stopping) -> int:
+        return 1 if self.uses_networks(env) else super().together(env)
 
     def sample_size(self, env: Stopping) -> tuple[int, int]:
         if not (env.shaping and self.uses_networks(env)):

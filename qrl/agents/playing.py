@@ -1,20 +1,57 @@
 """What the agents that learn by playing episodes share."""
 
 import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.envs.protocol import Observation
+from qrl.agents.protocol import Policy, Progress
+from qrl.envs.protocol import Env, Episodes, Observation
+from qrl.numerics.network import check_loss
 from qrl.numerics.recurrence import backward_sum
 
 FEWEST_EPISODES = 4
 
 
-def plan(transitions: int, per_round: int, steps: int) -> tuple[int, int]:
-    """The episodes in a round, and the number of rounds, that spend a budget of transitions."""
-    episodes = max(min(per_round, transitions) // steps, FEWEST_EPISODES)
-    return episodes, max(round(transitions / (episodes * steps)), 1)
+def stretches(rounds: int) -> list[range]:
+    """The rounds in runs, after each of which a learner reports and may be checkpointed."""
+    count = min(max(rounds // 200, 12), rounds)
+    return [range(*ends) for ends in pairwise(rounds * n // count for n in range(count + 1))]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a budget of transitions is spent."""
+
+    env: Env
+    episodes: int  # in each round
+    rounds: int
+
+    @classmethod
+    def of(cls, env: Env, transitions: float, per_round: float) -> "Plan":
+        episodes = max(int(min(per_round, transitions)) // env.steps, FEWEST_EPISODES)
+        return cls(env, episodes, max(round(transitions / (episodes * env.steps)), 1))
+
+    @property
+    def per_round(self) -> int:
+        return self.episodes * self.env.steps
+
+    def play(
+        self, stretch: range, behaviour: Callable[[Observation, float], Tensor], rng: Generator
+    ) -> Iterator[tuple[float, Episodes]]:
+        """Each round's episodes. It and the behaviour are told what share of training is behind."""
+        done = stretch.start / self.rounds
+        played = self.env.play(lambda seen: behaviour(seen, done), self.episodes, len(stretch), rng)
+        for index, episodes in zip(stretch, played, strict=True):
+            yield done, episodes
+            done = (index + 1) / self.rounds
+
+    def progress(self, stretch: range, loss: Tensor, policy: Policy) -> Progress:
+        done, transitions = stretch.stop / self.rounds, stretch.stop * self.per_round
+        return Progress(done, transitions, check_loss(float(loss)), policy)
 
 
 def exploration(done: float, final: float) -> float:
@@ -29,6 +66,31 @@ def greedy(values: Tensor, seen: Observation) -> Tensor:
         return (seen.may_exit & (seen.exit > values[..., 0])).long()
     best, action = values.max(-1)
     return action.masked_fill_(seen.may_exit & (seen.exit > best), actions)
+
+
+def likeliest(logits: Tensor, seen: Observation) -> Tensor:
+    """The action with the largest logit. The exit's is zero."""
+    return greedy(logits + seen.exit[..., None], seen)
+
+
+def chances_of(logits: Tensor, may_exit: Tensor) -> Tensor:
+    """From logits (..., actions) to the chance of each, the exit last: (actions + 1, ...)."""
+    barred = (may_exit.float() - 1).mul_(1e9)
+    return torch.cat([logits.movedim(-1, 0), barred[None]]).softmax(0)
+
+
+def draw_action(chances: Tensor, rng: Generator) -> Tensor:
+    draw = torch.rand(chances.shape[1:], generator=rng, device=rng.device)
+    below = chances.cumsum(0)
+    return (below[:-1] < draw.mul_(below[-1])).sum(0)
+
+
+def score_slopes(chances: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    """The slopes in each logit of the action's log chance, and of the entropy: (actions, ...)."""
+    index = torch.arange(len(chances) - 1, device=action.device).view(-1, *[1] * action.ndim)
+    surprisal = -chances.clamp_min(1e-9).log()
+    entropy = chances * (surprisal - (chances * surprisal).sum(0))
+    return (action == index).float() - chances[:-1], entropy[:-1]
 
 
 def explore(action: Tensor, actions: int, epsilon: float, rng: Generator) -> Tensor:

@@ -1,21 +1,20 @@
-"""What a job may ask of a learner, and of the policy that it returns."""
+"""What a job may ask of a learner and its policy, and what a learner may ask of the job."""
 
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from torch import Generator, Tensor
 
+Tensors = dict[str, Tensor]
+Stretch = TypeVar("Stretch")
+
 
 class Policy(Protocol):
-    def act(self, seen: Any) -> Tensor:
-        """The index of the action taken in each of the observed states."""
+    """How it acts depends on the view that it was learned from: by `act`, or by a `band`."""
 
-    def tensors(self) -> dict[str, Tensor]:
+    def tensors(self) -> Tensors:
         """All that was learned, as the policy's own storage."""
-
-    def holding(self, seen: Any) -> Tensor:
-        """Its estimate of the rewards to come without an exit, to set against `seen.exit`."""
 
 
 @dataclass(frozen=True)
@@ -28,15 +27,47 @@ class Progress:
     policy: Policy | None = None  # where there is a whole one yet
 
 
-Report = Callable[[Progress], None]
+class Kept(Protocol):
+    """A part of a learner that a checkpoint holds."""
+
+    def snapshot(self) -> Tensors: ...
+
+    def restore(self, saved: Tensors) -> None: ...
+
+
+@dataclass(frozen=True)
+class Live:
+    """Tensors that are only ever changed in place."""
+
+    tensors: Tensors
+
+    def snapshot(self) -> Tensors:
+        return self.tensors
+
+    def restore(self, saved: Tensors) -> None:
+        for name, tensor in self.tensors.items():
+            tensor.copy_(saved[name])
+
+
+class Course:
+    """One training, as its job oversees it. This one keeps no record."""
+
+    effort = 1.0  # what the learner's default budget is multiplied by
+
+    def report(self, progress: Progress) -> None:
+        pass
+
+    def stretches(
+        self, stretches: Iterable[Stretch], rng: Generator, *kept: Kept
+    ) -> Iterator[Stretch]:
+        """Those still to do. Between two of them, `rng` and `kept` must be all that has changed."""
+        return iter(stretches)
 
 
 class Agent(Protocol):
-    """A learner, made from its config. `needs` is the protocol that its env must have."""
+    """A learner, made from its config. `env` is the view that its catalogue entry needs."""
 
-    needs: type
-
-    def train(self, env: Any, rng: Generator, report: Report) -> Policy: ...
+    def train(self, env: Any, rng: Generator, course: Course) -> Policy: ...
 
     def untrained(self, env: Any) -> Policy:
         """A blank policy. Writing to its tensors restores a saved one."""

@@ -24,15 +24,18 @@ class Regressor(Protocol):
     def tensors(self) -> dict[str, Tensor]:
         """Its own storage, so that writing to these restores it."""
 
+    def scratch(self) -> dict[str, Tensor]:
+        """What else one date's fit hands on to the next."""
+        return {}
 
-class Splines:
+
+class Splines(Regressor):
     def __init__(self, env: Stopping, cells: int, smoothing: float) -> None:
         seen = env.example()
         terms = 1 if seen.terms is None else seen.terms.shape[-1]
         self.regression = SplineRegression(cells, terms, smoothing, env.device)
         dates = (env.steps + 1, *seen.coordinate.shape[:-1])
-        zeros = seen.coordinate.new_zeros
-        self.splines = Spline(zeros(*dates, 1), zeros(*dates, 1), zeros(3, *dates, cells, terms))
+        self.splines = Spline.zeros(dates, cells, terms, env.device)
 
     def prepare(self, seen: Situation, rng: Generator) -> Fit:
         systems = self.regression.factorise(seen.coordinate, seen.terms)
@@ -43,20 +46,21 @@ class Splines:
         return fit
 
     def __call__(self, seen: Situation) -> Tensor:
+        assert not isinstance(seen.t, Tensor)
         return self.splines[seen.t](seen.coordinate, seen.terms)
 
     def tensors(self) -> dict[str, Tensor]:
         return dict(vars(self.splines))
 
 
-class Networks:
+class Networks(Regressor):
     """Each date's network starts from the next date's, on standardised inputs and targets."""
 
     BATCH = 512
 
     def __init__(self, env: Stopping, sizes: Sequence[int], lr: float, updates: int) -> None:
         self.sizes, self.lr, self.updates = sizes, lr, updates
-        self.latest, self.fresh = Network.zeros(sizes, env.device), True
+        self.latest, self.last_date = Network.zeros(sizes, env.device), env.steps - 1
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
 
     def prepare(self, seen: Situation, rng: Generator) -> Fit:
@@ -64,9 +68,9 @@ class Networks:
 
     def _fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
         network, updates = self.latest, self.updates
-        if self.fresh:
+        if seen.t == self.last_date:
             network.randomise(rng)
-            updates, self.fresh = 2 * updates, False
+            updates *= 2
         data = torch.cat([seen.features, target[:, None]], 1)
         deviation, mean = torch.std_mean(data, 0)
         # An input that does not vary, such as the date, is left out.
@@ -97,3 +101,6 @@ class Networks:
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.weights}
+
+    def scratch(self) -> dict[str, Tensor]:
+        return {"latest": self.latest.weights}

@@ -5,18 +5,26 @@ its return. Those estimates serve as baseline and control variate only. They nev
 return, so the gradient is unbiased whatever they are.
 """
 
-import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.playing import greedy, lambda_returns, plan, value_of
-from qrl.agents.protocol import Progress, Report
+from qrl.agents.playing import (
+    Plan,
+    chances_of,
+    draw_action,
+    greedy,
+    lambda_returns,
+    likeliest,
+    score_slopes,
+    stretches,
+    value_of,
+)
+from qrl.agents.protocol import Course
 from qrl.config.agents import ReinforceConfig
 from qrl.envs.protocol import Env, Episodes, Observation
-from qrl.numerics.network import Adam, Network, Tape, check_loss
+from qrl.numerics.network import Adam, Network, Tape
 
 SHARPNESS = 3.0, 20.0  # what the logits are multiplied by, at the start and at the end
 POLICY_WEIGHT = 4.0  # of the policy's gradient, against the baseline's
@@ -29,8 +37,7 @@ class LogitPolicy:
     network: Network
 
     def act(self, seen: Observation) -> Tensor:
-        logits = self.network(seen.features).chunk(2, -1)[0]
-        return greedy(logits + seen.exit[..., None], seen)
+        return likeliest(self.network(seen.features).chunk(2, -1)[0], seen)
 
     def holding(self, seen: Observation) -> Tensor:
         """The baseline's estimate. It plays no part in acting."""
@@ -41,47 +48,47 @@ class LogitPolicy:
 
 
 class Sampler:
-    """Plays the stochastic policy, and keeps what the gradient will need of its last call."""
+    """Plays the stochastic policy, and keeps what the gradient will need of the last states."""
 
     tape: Tape
     chances: Tensor  # (actions + 1, steps + 1, paths), the exit last
     estimates: Tensor  # (steps + 1, paths, actions)
 
     def __init__(self, network: Network, rng: Generator) -> None:
-        self.network, self.rng, self.sharpness = network, rng, SHARPNESS[0]
+        self.network, self.rng = network, rng
+        self.seen: Observation | None = None
 
-    def __call__(self, seen: Observation) -> Tensor:
-        outputs, self.tape = self.network.forward(seen.features.flatten(0, -2))
-        logits, estimates = outputs.view(*seen.exit.shape, -1).chunk(2, -1)
-        self.estimates = estimates * seen.scale[..., None]
-        barred = (seen.may_exit.float() - 1).mul_(1e9)
-        self.chances = torch.cat([self.sharpness * logits.movedim(-1, 0), barred[None]]).softmax(0)
-        draw = torch.rand(seen.exit.shape, generator=self.rng, device=self.rng.device)
-        return (self.chances[:-1].cumsum(0) < draw).sum(0)
+    def look(self, seen: Observation, done: float) -> None:
+        if seen is not self.seen:
+            outputs, self.tape = self.network.forward(seen.features.flatten(0, -2))
+            logits, estimates = outputs.view(*seen.exit.shape, -1).chunk(2, -1)
+            sharpness = SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
+            self.seen, self.estimates = seen, estimates * seen.scale[..., None]
+            self.chances = chances_of(sharpness * logits, seen.may_exit)
+
+    def __call__(self, seen: Observation, done: float) -> Tensor:
+        self.look(seen, done)
+        return draw_action(self.chances, self.rng)
 
 
 @dataclass(frozen=True)
 class Reinforce:
-    needs: ClassVar[type] = Env
-
     config: ReinforceConfig
 
-    def train(self, env: Env, rng: Generator, report: Report) -> LogitPolicy:
-        config = self.config
-        policy = self.untrained(env)
+    def train(self, env: Env, rng: Generator, course: Course) -> LogitPolicy:
+        config, policy = self.config, self.untrained(env)
         policy.network.randomise(rng)
-        budget = config.transitions or round(3_000_000 * env.effort)
-        episodes, rounds = plan(budget, config.batch or 4000, env.steps)
-        optimiser = Adam(policy.network, config.lr, rounds)
+        budget = config.transitions or 3_000_000 * env.effort * course.effort
+        plan = Plan.of(env, budget, config.batch or 4000)
+        optimiser = Adam(policy.network, config.lr or 0.015, plan.rounds)
         sampler = Sampler(policy.network, rng)
-        for index, played in enumerate(env.play(sampler, episodes, rounds, rng), 1):
-            done = index / rounds
-            slope = _slope(played, sampler, config.entropy * (1 - done) ** 2)
-            optimiser.step(sampler.tape, slope.flatten(0, -2))
-            sampler.sharpness = SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
-            if index % math.ceil(rounds / 25) == 0 or index == rounds:
-                loss = check_loss(float(slope[..., env.actions :].square().sum(-1).mean()))
-                report(Progress(done, index * episodes * env.steps, loss, policy))
+        for stretch in course.stretches(stretches(plan.rounds), rng, optimiser):
+            for done, played in plan.play(stretch, sampler, rng):
+                sampler.look(played.seen, done)
+                slope = _slope(played, sampler, config.entropy * (1 - done) ** 2, env.fading)
+                optimiser.step(sampler.tape, slope.flatten(0, -2))
+            loss = slope[..., env.actions :].square().sum(-1).mean()
+            course.report(plan.progress(stretch, loss, policy))
         return policy
 
     def untrained(self, env: Env) -> LogitPolicy:
@@ -89,7 +96,7 @@ class Reinforce:
         return LogitPolicy(Network.zeros(sizes, env.device))
 
 
-def _slope(played: Episodes, sampler: Sampler, entropy: float) -> Tensor:
+def _slope(played: Episodes, sampler: Sampler, entropy: float, fading: float) -> Tensor:
     """The slope of the loss in each of the network's outputs: (steps + 1, paths, 2 * actions)."""
     seen, estimates, chances = played.seen, sampler.estimates, sampler.chances[:, :-1]
     actions, scale = estimates.shape[-1], seen.scale[:-1]
@@ -102,15 +109,13 @@ def _slope(played: Episodes, sampler: Sampler, entropy: float) -> Tensor:
         mirrored = sampler.network(twin.features)[..., actions:] * twin.scale[..., None]
         reward = reward + (_best(mirrored, twin) - _best(estimates, seen)[1:]) / 2
     carried_on = (played.action < actions).float()
-    realised = lambda_returns(reward, estimate[:-1], estimate[1:], carried_on)
+    realised = lambda_returns(reward, estimate[:-1], fading * estimate[1:], fading * carried_on)
     realised = seen.exit[:-1].lerp(realised, carried_on)
 
     options = torch.cat([estimates[:-1].movedim(-1, 0), seen.exit[None, :-1]])
     advantage = (realised - (chances * options).sum(0)) / scale
-    surprisal = -chances.clamp_min(1e-9).log()
-    bonus = chances * (surprisal - (chances * surprisal).sum(0))
-    taken = (played.action == torch.arange(actions, device=action.device)[:, None, None]).float()
-    gradient = advantage * (taken - chances[:-1]) + entropy * bonus[:-1]
+    score, bonus = score_slopes(chances, played.action)
+    gradient, taken = advantage * score + entropy * bonus, score + chances[:-1]
     slope = torch.cat([-POLICY_WEIGHT * gradient, taken * (estimate[:-1] - realised) / scale])
     return torch.cat([slope, torch.zeros_like(slope[:, :1])], 1).movedim(0, -1)
 

@@ -5,16 +5,14 @@ They differ in one thing: the action whose value stands for the next state.
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.playing import exploration, explore, greedy, plan
-from qrl.agents.protocol import Progress, Report
+from qrl.agents.playing import Plan, exploration, explore, greedy, stretches
+from qrl.agents.protocol import Course, Live
 from qrl.config.agents import TabularConfig
 from qrl.envs.protocol import Env, Episodes, Observation
-from qrl.numerics.network import check_loss
 
 ROUNDS = 24
 
@@ -31,7 +29,7 @@ class TablePolicy:
     def rows(self, seen: Observation) -> Tensor:
         """Each state's row of the table, counted through all the dates."""
         dates, bins, _ = self.table.shape
-        first = torch.arange(0, dates * bins, bins, device=self.table.device)[seen.t, None]
+        first = torch.arange(0, dates * bins, bins, device=self.table.device)[:, None][seen.t]
         return (seen.position * bins).clamp_(0, bins - 1).long().add_(first)
 
     def entries(self, rows: Tensor) -> Tensor:
@@ -55,8 +53,6 @@ class TablePolicy:
 class QLearning:
     """Off-policy: the next state is worth its best action."""
 
-    needs: ClassVar[type] = Env
-
     config: TabularConfig
 
     def bootstrap(
@@ -67,38 +63,48 @@ class QLearning:
         return best - best.clamp_max(0) * may_exit
 
     def untrained(self, env: Env) -> TablePolicy:
-        bins = self.config.bins or (round(240 * math.sqrt(env.effort)) if env.shaping else 200)
+        fine = round(240 * math.sqrt(env.effort)) if env.shaping else 200
+        bins = self.config.bins or env.cells or fine
         return TablePolicy(torch.zeros(env.steps + 1, bins, env.actions, device=env.device))
 
-    def train(self, env: Env, rng: Generator, report: Report) -> TablePolicy:
-        policy, epsilon = self.untrained(env), 1.0
+    def train(self, env: Env, rng: Generator, course: Course) -> TablePolicy:
+        policy, final = self.untrained(env), self.config.epsilon
         visits = torch.zeros_like(policy.table)
-        per_date = 60_000 * math.sqrt(env.effort) if env.shaping else 600_000
-        budget = self.config.transitions or round(per_date * max(env.steps, 50))
-        episodes, rounds = plan(budget, min(budget // ROUNDS, 2**20), env.steps)
+        per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * course.effort
+        budget = self.config.transitions or per_date * max(env.steps, 50)
+        plan = Plan.of(env, budget, min(budget // ROUNDS, 2**20))
 
-        def behaviour(seen: Observation) -> Tensor:
+        def behaviour(seen: Observation, done: float) -> Tensor:
+            action = explore(policy.act(seen), env.actions, exploration(done, final), rng)
+            if not isinstance(seen.t, slice):
+                return action
             # Exploring starts: an episode opens at random half of the time, also after an exit.
-            action = explore(policy.act(seen), env.actions, epsilon, rng)
             opening = explore(action, env.actions, 0.5, rng)
-            if seen.t == slice(0, len(action)):
-                action[0] = opening[0]
+            action[0] = opening[0]
             for t in range(1, len(action)):
                 action[t] = torch.where(action[t - 1] == env.actions, opening[t], action[t])
             return action
 
-        for index, played in enumerate(env.play(behaviour, episodes, rounds, rng), 1):
-            loss = check_loss(self._update(policy, visits, played, epsilon, rng))
-            # An error at one date spreads to all before it, so stale targets must fade fast:
-            # at once while the behaviour is still changing, and more slowly after that.
-            before, epsilon = epsilon, exploration(index / rounds, self.config.epsilon)
-            visits *= math.sqrt(index / rounds) if epsilon == before else 0
-            report(Progress(index / rounds, index * episodes * env.steps, loss, policy))
+        kept = Live(policy.tensors() | {"visits": visits})
+        for stretch in course.stretches(stretches(plan.rounds), rng, kept):
+            for done, played in plan.play(stretch, behaviour, rng):
+                epsilon, after = exploration(done, final), done + 1 / plan.rounds
+                loss = self._update(policy, visits, played, env.fading, epsilon, rng)
+                # An error at one date spreads to all before it, so stale targets must fade fast:
+                # at once while the behaviour is still changing, and more slowly after that.
+                visits *= math.sqrt(after) if exploration(after, final) == epsilon else 0
+            course.report(plan.progress(stretch, loss, policy))
         return policy
 
     def _update(
-        self, policy: TablePolicy, visits: Tensor, played: Episodes, epsilon: float, rng: Generator
-    ) -> float:
+        self,
+        policy: TablePolicy,
+        visits: Tensor,
+        played: Episodes,
+        fading: float,
+        epsilon: float,
+        rng: Generator,
+    ) -> Tensor:
         """Move each entry towards the mean of its targets, and return the mean squared error.
 
         Going from the last date to the first, one round carries a value all the way back.
@@ -117,13 +123,14 @@ class QLearning:
                 at = t + lead
                 entries = policy.entries(after_rows[at])
                 entry = self.bootstrap(entries, after.may_exit[at], epsilon, rng)
-                target += torch.addcmul(after.exit[at], entry, after.scale[at]) / len(successors)
+                following = torch.addcmul(after.exit[at], entry, after.scale[at])
+                target.add_(following, alpha=fading / len(successors))
             table, visited = policy.table[t].view(-1), visits[t].view(-1)
             error = (target / seen.scale[t] - table.index_select(0, cells[t])) * carried_on[t]
             visited.index_add_(0, cells[t], carried_on[t])
             table += torch.zeros_like(table).index_add_(0, cells[t], error) / visited.clamp_min(1)
             loss += error.square().mean()
-        return float(loss) / len(cells)
+        return loss / len(cells)
 
 
 class Sarsa(QLearning):

@@ -43,17 +43,29 @@ def tree_value(option: Vanilla, rule: Rule | None = None, levels: int = 250_000)
     Moves are up or down with equal probability. All the levels between two dates are taken in one
     convolution with the binomial weights, so a quarter of a million of them take milliseconds.
     """
-    return _roll_back(option, rule, levels, lambda *_: None)
+    grid, held, _ = _roll_back(option, rule, levels)
+    today = len(grid) // 2
+    intrinsic = max(option.sign * (option.spot - 1), 0.0)
+    at_once = rule(0, grid)[today] if rule else intrinsic > held[today]
+    return intrinsic if at_once else float(held[today])
+
+
+def holding_value(option: Vanilla, levels: int) -> tuple[float, float, float]:
+    """The value of holding today, and its first two derivatives in the log of the spot."""
+    grid, held, _ = _roll_back(option, None, levels)
+    today = len(grid) // 2
+    if not today:
+        return float(held[0]), math.nan, math.nan
+    (down, value, up), step = held[today - 1 : today + 2].tolist(), float(grid[1] - grid[0])
+    return value, (up - down) / (2 * step), (up - 2 * value + down) / step**2
 
 
 def exercise_region(option: Vanilla, levels: int = 40_000) -> list[tuple[Array, NDArray[np.bool_]]]:
     """For each date, log prices far around the spot, and where exercise is best among them."""
-    dates: list[tuple[Array, NDArray[np.bool_]]] = []
-    _roll_back(option, None, levels, lambda nodes, exercised: dates.append((nodes, exercised)))
-    return dates[::-1]
+    return _roll_back(option, None, levels, keep=True)[2][::-1]
 
 
-def continuous_exercise(option: Vanilla) -> float:
+def ever_finer(option: Vanilla) -> float:
     """The value with exercise at any time, extrapolated from two fine grids of dates."""
     maturity = option.dates[-1]
     count = 256 << round(math.log2(min(max(maturity, 1), 16)) / 2)
@@ -68,8 +80,9 @@ def _roll_back(
     option: Vanilla,
     rule: Rule | None,
     levels: int,
-    record: Callable[[Array, NDArray[np.bool_]], None],
-) -> float:
+    keep: bool = False,
+) -> tuple[Array, Array, list[tuple[Array, NDArray[np.bool_]]]]:
+    """Today's log prices, the value of holding at each, and if `keep` each date's decisions."""
     dates, maturity = np.asarray(option.dates), option.dates[-1]
     deviation = option.vol * math.sqrt(maturity)
     # An even number of levels to each date keeps all the dates' nodes on one grid.
@@ -83,21 +96,22 @@ def _roll_back(
     prices = np.exp(grid)
     kernels = {pairs: _binomial_weights(pairs, move) for pairs in set(np.diff(reached).tolist())}
 
-    value = np.zeros_like(grid)
+    value, decisions = np.zeros_like(grid), []
     for t in reversed(range(len(dates))):
         payoff = option.sign * (prices * math.exp(drift[t]) - 1) * math.exp(-option.rate * dates[t])
         if rule and t < len(dates) - 1:
             exercised = rule(t, grid + drift[t])
         else:
             exercised = payoff > value * (1 + 1e-12) + 1e-14
-        value = np.where(exercised, np.maximum(payoff, 0), value)
-        record(grid + drift[t], exercised)
+        if keep:
+            decisions.append((grid + drift[t], exercised))
         if t:
+            value = np.where(exercised, np.maximum(payoff, 0), value)
             weights = kernels[reached[t] - reached[t - 1]]
             edge = np.ones(len(weights) // 2)
             padded = np.concatenate([value[0] * edge, value, value[-1] * edge])
             value = np.convolve(padded, weights, "valid")
-    return float(value[reach])
+    return grid, value, decisions
 
 
 def _binomial_weights(pairs: int, move: float) -> Array:

@@ -1,7 +1,7 @@
-"""Finite differences for Heston and SABR, from QuantLib: a referee that qrl did not write.
+"""Benchmarks from QuantLib: a referee that qrl did not write.
 
-QuantLib counts whole days, so time is rescaled until one step between exercise dates is one day.
-With constant parameters that is exact. Prices are in units of the strike.
+QuantLib counts whole days, so time is rescaled until a step between exercise dates is a whole
+number of them. With constant parameters that is exact. Prices are in units of the strike.
 """
 
 import math
@@ -10,31 +10,47 @@ from typing import Any, Literal
 
 import QuantLib as ql
 
-from qrl.config.envs import AmericanConfig
-from qrl.config.simulators import HestonConfig, SabrConfig
+from qrl.benchmarks.binomial import Vanilla
+from qrl.config.options import AmericanConfig
+from qrl.config.simulators import GbmConfig, HestonConfig, Market, SabrConfig
 
 Style = Literal["dates", "european", "continuous"]
 DAYS = ql.Actual360()
+FINEST = 20_000  # days to the maturity, where ex-dates must be placed among them
 
 
 class Unavailable(Exception):
     """QuantLib cannot price this contract. The message says why."""
 
 
+def american(option: Vanilla) -> float:
+    """Exercise at any time, by the fixed-point method of Andersen, Lake and Offengenden."""
+    today, years = ql.Settings.instance().evaluationDate, option.dates[-1]
+    process = _lognormal_process(option.spot, option.rate, option.dividend, option.vol, years)
+    priced = ql.VanillaOption(_payoff(option.sign), ql.AmericanExercise(today, today + 360))
+    priced.setPricingEngine(ql.QdFpAmericanEngine(process, ql.QdFpAmericanEngine.accurateScheme()))
+    try:
+        return float(priced.NPV())
+    except RuntimeError as error:
+        raise Unavailable(f"QuantLib failed: {error}") from error
+
+
 def finite_differences(
-    contract: AmericanConfig, market: HestonConfig | SabrConfig, style: Style
+    contract: AmericanConfig, market: Market, style: Style
 ) -> tuple[float, float]:
-    """The value, extrapolated from two grids, and an estimate of its error."""
-    solvers: dict[str, Callable[..., float]] = {"heston": _heston, "sabr": _sabr}
-    solver = solvers[market.name]
+    """The value of holding today, extrapolated from two grids, and an estimate of its error."""
+    solvers: dict[str, Callable[..., float]] = {"heston": _heston, "sabr": _sabr, "gbm": _cash}
+    if not (solver := solvers.get(market.name)):
+        raise Unavailable(f"none is known for simulator={market.name}")
     today = ql.Settings.instance().evaluationDate
-    expiry = today + contract.steps
+    days = _days(contract, market)
+    expiry = today + days[-1]
     exercise = {
-        "dates": ql.BermudanExercise([today + day for day in range(1, contract.steps + 1)]),
+        "dates": ql.BermudanExercise([today + day for day in sorted(set(days) - {0})]),
         "european": ql.EuropeanExercise(expiry),
         "continuous": ql.AmericanExercise(today, expiry),
     }[style]
-    payoff = ql.PlainVanillaPayoff(ql.Option.Call if contract.sign > 0 else ql.Option.Put, 1.0)
+    payoff = _payoff(contract.sign)
     years = contract.maturity / DAYS.yearFraction(today, expiry)  # in one of QuantLib's
     steps = contract.steps * math.ceil(100 / contract.steps)
     try:
@@ -48,6 +64,53 @@ def finite_differences(
     if not abs(correction) < 0.01 * fine + 1e-5:
         raise Unavailable("QuantLib's grids do not converge on this contract")
     return fine + correction, abs(correction)
+
+
+def _days(contract: AmericanConfig, market: Market) -> list[int]:
+    """The day of each date. On an ex-date QuantLib exercises first, so the next is a day later."""
+    dates, cash = contract.schedule(market)
+    in_all = contract.steps * (FINEST // contract.steps if any(cash) else 1)
+    days = [0]
+    for time, paid in zip(dates[1:], cash, strict=False):
+        days.append(max(round(time / contract.maturity * in_all), days[-1] + bool(paid)))
+    return days
+
+
+def _payoff(sign: int) -> Any:
+    return ql.PlainVanillaPayoff(ql.Option.Call if sign > 0 else ql.Option.Put, 1.0)
+
+
+def _lognormal_process(spot: float, rate: float, dividend: float, vol: float, years: float) -> Any:
+    today = ql.Settings.instance().evaluationDate
+    surface = ql.BlackConstantVol(today, ql.NullCalendar(), vol * math.sqrt(years), DAYS)
+    return ql.BlackScholesMertonProcess(
+        ql.QuoteHandle(ql.SimpleQuote(spot)),
+        ql.YieldTermStructureHandle(_curve(dividend * years)),
+        ql.YieldTermStructureHandle(_curve(rate * years)),
+        ql.BlackVolTermStructureHandle(surface),
+    )
+
+
+def _cash(
+    contract: AmericanConfig,
+    market: GbmConfig,
+    payoff: Any,
+    exercise: Any,
+    years: float,
+    steps: int,
+    size: int,
+) -> float:
+    """Black-Scholes with a spot that drops by each cash dividend."""
+    today, strike = ql.Settings.instance().evaluationDate, contract.strike
+    paying = zip(_days(contract, market), contract.schedule(market)[1], strict=True)
+    dividends = [ql.FixedDividend(cash / strike, today + day) for day, cash in paying if cash]
+    spot, vol = market.spots[0] / strike, max(market.typical_vol(0), 1e-4)
+    process = _lognormal_process(spot, market.rate, market.dividends[0], vol, years)
+    option = ql.VanillaOption(payoff, exercise)
+    option.setPricingEngine(
+        ql.FdBlackScholesVanillaEngine(process, dividends, 2 * steps, 300 * size)
+    )
+    return float(option.NPV())
 
 
 def _curve(rate: float) -> Any:

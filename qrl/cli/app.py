@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from qrl.cli.screen import Screen
 
 app = typer.Typer(
-    help="Price options by reinforcement learning, with an interval and a benchmark.",
+    help="Learn to exercise, hedge and trade, with an interval and a benchmark.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -22,13 +23,11 @@ app = typer.Typer(
 )
 
 EPILOG = """\b
-Groups, with the default first:
-  agent=       dqn, reinforce, q_learning, sarsa, lsm, fqi
-  simulator=   gbm, heston, sabr
-  env=         american
-  device=      cpu, cuda
-  experiment=  smoke, longstaff_schwartz, dqn_vs_reinforce,
-               stochastic_vol, max_call
+Groups, with the default first. `qrl list` shows them all, and what fits.
+  env=        american, hedging, trading, execution, market_making
+  simulator=  gbm, heston, sabr, markov_chain, history, regime, brownian
+  agent=      dqn, reinforce, ppo, lsm, fqi, qlbs_dp, deep_hedging, ...
+  device=     cpu, cuda
 
 \b
 Hydra's flags work anywhere on the line. -m sweeps over values written a,b,c,
@@ -52,7 +51,7 @@ def train(words: Words = None, json: Json = False) -> None:
     """Learn a policy, and show how the learning went.
 
     \b
-      qrl train agent=reinforce
+      qrl train env=market_making
       qrl train -m agent.lr=0.01,0.03 seed=0,1,2
     """
     _launch(words or [], json, training=True)
@@ -64,7 +63,11 @@ def price(words: Words = None, json: Json = False) -> None:
 
     \b
       qrl price simulator.spot=36 env.strike=40 simulator.rate=0.06
+      qrl price env=hedging simulator.file=prices.csv env.maturity=0.25
+      qrl price book=contracts.csv greeks=true
       qrl price run=outputs/RUN simulator.vol=0.3
+      qrl price run=outputs/RUN now.spot=97 now.time_left=0.5
+      qrl price run=outputs/HEDGE now.spot=97 now.shares=-40 now.options=100
     """
     _launch(words or [], json, training=False)
 
@@ -77,6 +80,7 @@ def compare(words: Words = None, json: Json = False) -> None:
       qrl compare agent=dqn,reinforce,lsm seed=0,1,2
       qrl compare experiment=longstaff_schwartz
       qrl compare outputs/RUN_A outputs/SWEEP_B
+      qrl compare resume=outputs/SWEEP
     """
     from qrl.jobs.arguments import Arguments
     from qrl.jobs.compare import compare
@@ -84,12 +88,33 @@ def compare(words: Words = None, json: Json = False) -> None:
     with _screen(json, training=False) as screen:
         arguments = Arguments.split(words or [])
         screen.lists_jobs = not arguments.folders
-        screen.compared(compare(arguments, screen))
+        if comparison := compare(arguments, screen):
+            screen.compared(comparison)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")]) -> None:
+    """Draw a finished run or sweep, and write its report.html."""
+    from qrl.jobs.redraw import report
+
+    with _screen(False, training=False) as screen:
+        screen.say(f"Saved {report(folder)}")
+
+
+@app.command("list", context_settings={"ignore_unknown_options": True})
+def options(words: Words = None) -> None:
+    """Show the envs, simulators, agents and experiments, and which fit together."""
+    from qrl.jobs.arguments import Arguments
+    from qrl.jobs.listing import listing
+
+    with _screen(False, training=False) as screen:
+        for table in listing(Arguments.split(words or [])):
+            screen.tabulated(table)
 
 
 def _launch(words: list[str], json: bool, training: bool) -> None:
     from qrl.jobs.arguments import Arguments
-    from qrl.jobs.compare import tabulate
+    from qrl.jobs.compare import repeating, tabulate
     from qrl.jobs.launch import launch
 
     with _screen(json, training) as screen:
@@ -97,8 +122,10 @@ def _launch(words: list[str], json: bool, training: bool) -> None:
         if training:
             arguments.refuse_saved_run()
         launched = launch(arguments, screen)
-        if launched.sweep:
-            screen.compared(tabulate(launched.results, launched.sweep, []))
+        if sweep := launched.sweep:
+            screen.compared(
+                tabulate(launched.results, sweep, launched.notes, repeating(sweep), draw=False)
+            )
 
 
 @contextmanager
@@ -118,7 +145,7 @@ def _screen(json: bool, training: bool) -> Iterator["Screen"]:
         screen.say(f"error: {error}")
         raise typer.Exit(1) from None
     except KeyboardInterrupt:
-        screen.say("interrupted")
+        screen.say("interrupted. Finished jobs are kept, and resume=FOLDER runs the others.")
         raise typer.Exit(130) from None
     if screen.failures:
         raise typer.Exit(1)

@@ -4,11 +4,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from qrl.jobs.compare import Comparison
-from qrl.jobs.watching import Watcher
 from qrl.reports.run import curve_table, result_table
-from qrl.reports.table import printable
+from qrl.reports.table import Table, printable
 from qrl.reports.terminal import show
 from qrl.results.record import CurvePoint, Result
+from qrl.results.watching import Watcher
 
 STAGES = {
     "critic": "Fitting the control",
@@ -17,6 +17,9 @@ STAGES = {
     "bound": "Bounding from above",
     "benchmark": "Solving the benchmark",
     "plots": "Drawing",
+    "greeks": "Replaying for Greeks",
+    "log": "Writing a log",
+    "book": "Pricing the book",
 }
 
 
@@ -24,7 +27,7 @@ class Screen(Watcher):
     def __init__(self, json: bool, training: bool) -> None:
         self.json, self.training, self.plots = json, training, not json
         self.out, self.err = Console(highlight=False), Console(stderr=True, highlight=False)
-        self.lists_jobs, self.jobs, self.failures = True, 0, 0
+        self.lists_jobs, self.jobs, self.rows, self.failures = True, 0, 0, 0
         self._bars: Progress | None = None
         self._stages: dict[str, TaskID] = {}
 
@@ -50,24 +53,44 @@ class Screen(Watcher):
     def finished(self, result: Result, curve: list[CurvePoint], in_sweep: bool) -> None:
         self._clear()
         self.jobs += 1
-        self.failures += not result.ok
-        if self.json:
+        self.failures += bool(result.breach or not result.ok)
+        book = result.ok and bool(result.config.get("book"))
+        if self.json and not (book and self.rows):
             print(result.to_json(), flush=True)
         if not result.ok:
             self.say(f"error: {result.run_dir} failed: {result.error}")
         elif in_sweep and self.lists_jobs:
-            self.say(f"{self.jobs:3}  {result.agent:10} {result.value:<12.6g} {result.run_dir}")
+            self.say(f"{self.jobs:3}  {result.agent:12} {result.value:<12.6g} {result.run_dir}")
         elif not in_sweep and not self.json:
-            if self.training:
-                valued = [point for point in curve if point.value is not None]
-                show(curve_table(valued or curve[::-3][::-1]), self.out)
-            show(result_table(result), self.out)
+            if self.training and curve:
+                show(curve_table(curve).without_empty_columns(), self.out)
+            if not (book and self.rows):
+                show(result_table(result), self.out)
             self.say(f"Saved in {result.run_dir}")
+        elif book:
+            self.say(f"The book's total is {result.value:,.6g}. Saved in {result.run_dir}")
+        if result.breach:
+            self.say(f"error: {result.run_dir}: {result.breach}")
+        self.rows = 0
+
+    def priced(self, row: Result) -> None:
+        self.rows += 1
+        if self.json:
+            print(row.to_json())
+        if fault := row.error or row.breach:
+            self.say(f"error: {row.id}: {'' if row.error else f'row {row.row}: '}{fault}")
+
+    def tabulated(self, table: Table) -> None:
+        self._clear()
+        if not self.json:
+            show(table, self.out)
+        for note in table.notes[1:] * self.json:
+            self.say(note)
 
     def compared(self, comparison: Comparison) -> None:
         if not self.json:
             show(comparison.table, self.out)
-        self.say(f"Saved in {comparison.folder}")
+        self.say(f"Saved in {comparison.folder}, with its report.html")
 
     def _clear(self) -> None:
         if self._bars:

@@ -1,8 +1,9 @@
 """Schemas of the agents. Their defaults, and what each key means, are in conf/agent."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from qrl.config.fields import choice, count, number
+from qrl.config.fields import attached, choice, count, number, text
 
 MOST_TRANSITIONS = 2_000_000_000
 MOST_TRAINING_PATHS = 5_000_000
@@ -15,7 +16,7 @@ class AgentConfig:
 
 @dataclass(frozen=True)
 class NetworkConfig(AgentConfig):
-    lr: float = number(1e-9, 1e30)
+    lr: float | None = number(1e-9, 1e30, optional=True)
     width: int = count(1, 1024)
     depth: int = count(1, 8)
 
@@ -62,19 +63,47 @@ class FqiConfig(RegressionConfig, NetworkConfig):
     updates: int | None = count(1, 1_000_000, optional=True)
 
 
-AGENTS = {
-    "dqn": DqnConfig,
-    "reinforce": ReinforceConfig,
-    "q_learning": TabularConfig,
-    "sarsa": TabularConfig,
-    "lsm": RegressionConfig,
-    "fqi": FqiConfig,
-}
+@dataclass(frozen=True)
+class PpoConfig(NetworkConfig):
+    transitions: int | None = count(1, MOST_TRANSITIONS, optional=True)
+    rollout: int | None = count(1, 10_000_000, optional=True)
+    minibatches: int = count(1, 1024)
+    epochs: int = count(1, 100)
+    clip: float = number(0.01, 10)
+    trace: float | None = number(0, 1, optional=True)
+    noise: float = number(1e-3, 10)
+    entropy: float = number(0, 10)
+
+
+@dataclass(frozen=True)
+class QlbsConfig(AgentConfig):
+    paths: int | None = count(100, MOST_TRAINING_PATHS, optional=True)
+    cells: int | None = count(1, 500, optional=True)
+
+
+@dataclass(frozen=True)
+class QlbsFqiConfig(QlbsConfig):
+    log: str | None = text()
+    actions: str = choice("on_policy", "random")
+    noise: float = number(0, 10)
+    recorded: Any = attached()
+
+
+@dataclass(frozen=True)
+class DeepHedgingConfig(NetworkConfig):
+    updates: int | None = count(1, 10_000_000, optional=True)
+    paths: int | None = count(16, 1_000_000, optional=True)
+
+
+@dataclass(frozen=True)
+class AvellanedaStoikovConfig(AgentConfig):
+    risk_aversion: float | None = number(0, 1e6, optional=True)
+
 
 # How the evaluator fits its own value function. It is fixed, so that no agent's keys reach it.
 CRITIC = FqiConfig(
     name="fqi",
-    lr=0.01,
+    lr=None,
     width=32,
     depth=2,
     paths=None,

@@ -1,13 +1,19 @@
 """Checked fields: a schema says what each key allows, and `parse` holds a mapping to it."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, TypeVar
+from datetime import date
+from typing import Any, Protocol, TypeVar
 
 from qrl.errors import BadInput
 
 Schema = TypeVar("Schema")
+
+
+class Rule(Protocol):
+    def read(self, key: str, value: Any) -> Any:
+        """The value in its own type, or BadInput."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Choice:
-    options: tuple[Any, ...]
+    options: Collection[Any]
 
     def read(self, key: str, value: Any) -> Any:
         if not any(type(value) is type(option) and value == option for option in self.options):
@@ -44,22 +50,43 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Subset:
+    """Some of the options, as a list. They come back in the options' own order."""
+
+    options: tuple[str, ...]
+
+    def read(self, key: str, value: Any) -> Any:
+        items = value if isinstance(value, list | tuple) else [value]
+        chosen = [Choice(self.options).read(f"each of {key}", item) for item in items]
+        return tuple(option for option in self.options if option in chosen)
+
+
+@dataclass(frozen=True)
 class Text:
     def read(self, key: str, value: Any) -> Any:
-        if not isinstance(value, str) or not value:
+        if type(value) not in (str, int) or value == "":
             raise _refusal(key, value, "text")
-        return value
+        return str(value)
+
+
+@dataclass(frozen=True)
+class Day:
+    def read(self, key: str, value: Any) -> Any:
+        try:
+            return date.fromisoformat(str(value)).isoformat()
+        except ValueError:
+            raise _refusal(key, value, "a date such as 2024-03-31") from None
 
 
 @dataclass(frozen=True)
 class Group:
-    """A section whose `name` picks its schema."""
+    """A section whose `name` picks the option that has its schema."""
 
-    schemas: Mapping[str, type]
+    options: Mapping[str, Any]
 
     def read(self, key: str, value: Any) -> Any:
         name = value.get("name") if isinstance(value, Mapping) else value
-        return parse(self.schemas[Choice(tuple(self.schemas)).read(key, name)], value, key)
+        return parse(self.options[Choice(self.options).read(key, name)].schema, value, key)
 
 
 @dataclass(frozen=True)
@@ -70,7 +97,7 @@ class Section:
         return parse(self.schema, value, key)
 
 
-def checked(rule: Number | Choice | Text | Group | Section, *, optional: bool = False) -> Any:
+def checked(rule: Rule, *, optional: bool = False) -> Any:
     """A dataclass field held to `rule`. An optional one may also be null."""
     return field(metadata={"rule": rule, "optional": optional})
 
@@ -87,12 +114,25 @@ def choice(*options: Any, optional: bool = False) -> Any:
     return checked(Choice(options), optional=optional)
 
 
+def text() -> Any:
+    return checked(Text(), optional=True)
+
+
+def attached() -> Any:
+    """A field that is no key: it holds what was read from a file that a key names."""
+    return field(default=None, kw_only=True, repr=False)
+
+
+def _keys(schema: Any) -> dict[str, Mapping[str, Any]]:
+    return {item.name: item.metadata for item in fields(schema) if not item.kw_only}
+
+
 def parse(schema: type[Schema], values: Any, section: str = "") -> Schema:
     """An instance of `schema`, or BadInput that names the first key that does not fit it."""
     if not isinstance(values, Mapping):
         raise _refusal(section or "the config", values, "a group of keys")
     prefix = f"{section}." if section else ""
-    known = {item.name: item.metadata for item in fields(schema)}  # type: ignore[arg-type]
+    known = _keys(schema)
     for name in values:
         if name not in known:
             raise unknown_key(f"{prefix}{name}", known)
@@ -130,7 +170,7 @@ def _refusal(key: str, value: Any, allowed: str) -> BadInput:
 def plain(config: Any) -> Any:
     """A parsed config as the dicts and lists that JSON and YAML hold."""
     if is_dataclass(config):
-        return {item.name: plain(getattr(config, item.name)) for item in fields(config)}
+        return {name: plain(getattr(config, name)) for name in _keys(config)}
     return [plain(item) for item in config] if isinstance(config, tuple) else config
 
 

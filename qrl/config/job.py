@@ -1,15 +1,31 @@
 """The schema of a whole job."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from qrl.config.agents import AGENTS, AgentConfig, TabularConfig
-from qrl.config.envs import ENVS, AmericanConfig
-from qrl.config.fields import Group, Section, Text, checked, choice, count, number
-from qrl.config.simulators import SIMULATORS, SimulatorConfig
+from qrl.config.agents import AgentConfig
+from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, VIEWS, Option
+from qrl.config.fields import (
+    Day,
+    Group,
+    Section,
+    Subset,
+    attached,
+    checked,
+    choice,
+    count,
+    number,
+    text,
+)
 from qrl.errors import BadInput
 
 MOST_PATHS = 1_000_000_000
 SMALLEST_STDERR = 1e-7  # of the strike, which is about what single precision resolves
+
+# A book's columns, and the key that stands in for each. `given` lists those that were typed.
+BOOK_KEYS = {name: f"env.{name}" for name in ("payoff", "strike", "maturity")} | {
+    name: f"simulator.{name}" for name in ("spot", "rate", "dividend", "vol")
+}
 
 
 @dataclass(frozen=True)
@@ -20,16 +36,20 @@ class CpuConfig:
 
 @dataclass(frozen=True)
 class CudaConfig(CpuConfig):
-    index: int = count(0, 127)
+    index: int | None = count(0, 127, optional=True)
+
+
+DEVICES = {"cpu": Option(CpuConfig, None), "cuda": Option(CudaConfig, None)}
 
 
 @dataclass(frozen=True)
 class EvalConfig:
-    stderr: float | None = number(0, 1e15, optional=True)
+    stderr: float | None = number(1e-300, 1e15, optional=True)
     paths: int | None = count(2, MOST_PATHS, optional=True)
     upper: bool = choice(True, False)
     control: str | None = choice("learned", "european", optional=True)
     draws: int | None = count(2, 4096, optional=True)
+    max_gap: float | None = number(0, 1e15, optional=True)
 
     def __post_init__(self) -> None:
         if self.stderr is not None and self.paths is not None:
@@ -37,14 +57,58 @@ class EvalConfig:
 
 
 @dataclass(frozen=True)
-class Problem:
-    """A contract in a market. Runs can be compared if and only if they share one."""
+class FilesConfig:
+    """What settles a user's file where it could be read in two ways."""
 
-    env: AmericanConfig = checked(Group(ENVS))
-    simulator: SimulatorConfig = checked(Group(SIMULATORS))
+    dates: str | None = choice("dmy", "mdy", optional=True)
+    decimal: str | None = choice("point", "comma", optional=True)
+    sheet: str | None = text()
+
+
+@dataclass(frozen=True)
+class NowConfig:
+    """A state at which to ask the policy what to do."""
+
+    spot: float | tuple[float, ...] | None = number(1e-9, 1e12, depth=1, optional=True)
+    time_left: float | None = number(0, 100, optional=True)
+    vol: float | None = number(0, 5, optional=True)
+    shares: float | None = number(-1e15, 1e15, optional=True)
+    options: float | None = number(1e-9, 1e12, optional=True)
+
+    @property
+    def asked(self) -> bool:
+        return any(value is not None for value in vars(self).values())
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A decision problem in a market. Runs can be compared if and only if they share one."""
+
+    env: Any = checked(Group(ENVS))
+    simulator: Any = checked(Group(SIMULATORS))
 
     def __post_init__(self) -> None:
+        if self.env.takes not in self.simulator.gives:
+            raise BadInput(
+                f"env={self.env.name} does not run on simulator={self.simulator.name}. "
+                f"It runs on {', '.join(simulators_for(self.env.name))}."
+            )
         object.__setattr__(self, "env", self.env.in_market(self.simulator))
+
+    @property
+    def problem(self) -> "Problem":
+        return Problem(self.env, self.simulator)
+
+    @property
+    def agents(self) -> list[str]:
+        """Those that fit."""
+        offered = set(self.env.offers(self.simulator))
+        return [name for name, option in AGENTS.items() if offered & set(option.needs)]
+
+
+def simulators_for(env: str) -> list[str]:
+    takes = ENVS[env].schema.takes
+    return [name for name, option in SIMULATORS.items() if takes in option.schema.gives]
 
 
 @dataclass(frozen=True)
@@ -55,28 +119,67 @@ class Lesson(Problem):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        one_factor = self.simulator.name == "gbm" and len(self.simulator.spots) == 1
-        if isinstance(self.agent, TabularConfig) and not one_factor:
-            others = [name for name, schema in AGENTS.items() if schema is not TabularConfig]
+        if self.agent.name not in self.agents:
+            needs = " or ".join(VIEWS.get(view, view) for view in AGENTS[self.agent.name].needs)
             raise BadInput(
-                f"agent={self.agent.name} is tabular, so it needs one asset under simulator=gbm. "
-                f"On several assets or under stochastic volatility, use {', '.join(others)}."
+                f"agent={self.agent.name} needs {needs}. With these keys of env={self.env.name} "
+                f"and simulator={self.simulator.name}, use {', '.join(self.agents)}."
             )
+
+    @property
+    def view(self) -> str:
+        """How the agent sees the env."""
+        offered = self.env.offers(self.simulator)
+        return next(view for view in AGENTS[self.agent.name].needs if view in offered)
 
 
 @dataclass(frozen=True)
 class JobConfig(Lesson):
-    device: CpuConfig = checked(Group({"cpu": CpuConfig, "cuda": CudaConfig}))
+    device: CpuConfig = checked(Group(DEVICES))
     eval: EvalConfig = checked(Section(EvalConfig))
+    now: NowConfig = checked(Section(NowConfig))
+    files: FilesConfig = checked(Section(FilesConfig))
     seed: int = count(0, 2**63 - 1)
-    run: str | None = checked(Text(), optional=True)
+    effort: float = number(1e-3, 1000)
+    greeks: bool = choice(True, False)
+    run: str | None = text()
+    book: str | None = text()
+    given: tuple[str, ...] | None = checked(Subset((*BOOK_KEYS, "steps")), optional=True)
+    dividends: str | None = text()
+    as_of: str | None = checked(Day(), optional=True)
+    tolerance: float | None = number(0, 1e15, optional=True)
     plots: bool | None = choice(True, False, optional=True)
+    report: bool = choice(True, False)
+    checkpoint: float = number(0, 1e9)
+    contracts: Any = attached()  # the book's
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        smallest = SMALLEST_STDERR * self.env.strike
-        if self.eval.stderr is not None and self.eval.stderr < smallest:
+        smallest = SMALLEST_STDERR * getattr(self.env, "strike", 0)
+        if self.eval.stderr is not None and self.eval.stderr < smallest and not self.book:
             raise BadInput(
                 f"eval.stderr must be at least {smallest:.3g} at this strike, "
                 f"not {self.eval.stderr:g}: paths are simulated in single precision."
             )
+        for key in ("greeks", "book"):
+            if getattr(self, key) and self.env.name != "american":
+                raise BadInput(f"{key} is for env=american, not env={self.env.name}.")
+        if self.env.name == "american":
+            self.env.other_grids(self.simulator)
+        if self.greeks and not self.simulator.greeks:
+            raise BadInput(
+                f"simulator={self.simulator.name} has no Greeks: its states are discrete."
+            )
+        if self.greeks and not self.env.maturity:
+            raise BadInput("greeks=true needs env.maturity above 0.")
+        for key in ("dividends", "as_of", "tolerance"):
+            if getattr(self, key) is not None and not self.book:
+                raise BadInput(f"{key} goes with book=FILE, and there is none.")
+        if self.now.asked and (self.book or self.env.takes != "prices"):
+            raise BadInput("the now keys are for one option, under env=american or env=hedging.")
+        if self.book and (self.run or self.simulator.name != "gbm"):
+            raise BadInput("a book is learned afresh under simulator=gbm, and without run=.")
+
+    @property
+    def lesson(self) -> Lesson:
+        return Lesson(self.env, self.simulator, self.agent)

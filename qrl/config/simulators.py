@@ -1,32 +1,112 @@
 """Schemas of the market models. Their defaults are in conf/simulator."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean, pstdev
+from typing import Any, ClassVar, Self
 
-from qrl.config.fields import count, number
+from qrl.config.fields import Day, Number, attached, checked, count, number, text
 from qrl.errors import BadInput
 
 PerAsset = float | tuple[float, ...]
 SMALLEST_PRICE, LARGEST_PRICE = 1e-9, 1e12
 MOST_ASSETS = 1000
+MOST_REGIMES = 16
+TRADING_DAYS = 252
+MOST_PAYOUTS = 500
+
+
+class Payouts:
+    """Pairs of a time and an amount. They come back in order, and merged where times are equal."""
+
+    def read(self, key: str, value: Any) -> Any:
+        pairs = Number(0, LARGEST_PRICE, depth=2).read(key, value) if value != [] else ()
+        if not isinstance(pairs, tuple) or any(
+            not isinstance(pair, tuple) or len(pair) != 2 for pair in pairs
+        ):
+            raise BadInput(f"{key} must be a list of [time, amount] pairs, such as [[0.25,1.5]].")
+        if len(pairs) > MOST_PAYOUTS:
+            raise BadInput(f"{key} holds at most {MOST_PAYOUTS} dividends, not {len(pairs):,}.")
+        times = sorted({time for time, amount in pairs if amount})
+        return tuple((at, sum(cash for time, cash in pairs if time == at)) for at in times) or None
 
 
 @dataclass(frozen=True)
-class Market:
-    """What every model has."""
+class SimulatorConfig:
+    """`gives` names what envs can take from the model: prices, moves or a mid."""
+
+    gives: ClassVar[tuple[str, ...]]
 
     name: str
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a reader of its results should know."""
+        return []
+
+
+@dataclass(frozen=True)
+class Market(SimulatorConfig):
+    """A model of prices, on which options can be written."""
+
+    gives: ClassVar[tuple[str, ...]] = ("prices",)
+    one_factor: ClassVar[bool] = False  # whether, on one asset, the price is the whole state
+    greeks: ClassVar[tuple[str, ...]] = ("delta", "gamma")
+
+    spot: Any = number(SMALLEST_PRICE, LARGEST_PRICE)
     rate: float = number(-1, 1)
+    dividend: Any = number(-1, 1)
     drift: float | None = number(-1, 1, optional=True)
+
+    @property
+    def spots(self) -> tuple[float, ...]:
+        return (self.spot,)
+
+    @property
+    def dividends(self) -> tuple[float, ...]:
+        return (self.dividend,)
+
+    @property
+    def growths(self) -> tuple[float, ...]:
+        return tuple(self.rate - q if self.drift is None else self.drift for q in self.dividends)
+
+    @property
+    def payouts(self) -> tuple[tuple[float, ...], ...]:
+        """Cash dividends, each a time and an amount."""
+        return ()
+
+    def typical_vol(self, horizon: float) -> float:
+        """About the lognormal vol of the price over the horizon."""
+        raise NotImplementedError
+
+    def at_vol(self, vol: float) -> Self:
+        """The model with this as today's lognormal vol, of which `typical_vol(0)` is the inverse."""
+        return replace(self, vol=vol)  # type: ignore[call-arg]
+
+    def parts(self, horizon: float) -> float:
+        """How many time steps it takes to be accurate over the horizon."""
+        return 1
+
+    def calendar(self, maturity: float, steps: int) -> list[float]:
+        """Today, and the ends of that many steps."""
+        return [maturity * step / steps for step in range(steps)] + [maturity]
+
+    def most_steps(self, maturity: float) -> float:
+        return math.inf
 
 
 @dataclass(frozen=True)
 class GbmConfig(Market):
+    gives = ("prices", "moves")
+    one_factor = True
+    greeks = ("delta", "gamma", "vega", "theta", "rho")
+
     spot: PerAsset = number(SMALLEST_PRICE, LARGEST_PRICE, depth=1)
     dividend: PerAsset = number(-1, 1, depth=1)
     vol: PerAsset = number(0, 5, depth=1)
     assets: int = count(1, MOST_ASSETS, optional=True)
     correlation: float | tuple[tuple[float, ...], ...] = number(-1, 1, depth=2)
+    cash_dividends: Any = checked(Payouts(), optional=True)
 
     def __post_init__(self) -> None:
         lengths = {
@@ -41,6 +121,8 @@ class GbmConfig(Market):
         object.__setattr__(self, "assets", max(lengths.values(), default=1))
         if self.assets > MOST_ASSETS:
             raise BadInput(f"simulator.assets is at most {MOST_ASSETS:,}, not {self.assets:,}.")
+        if self.cash_dividends and self.assets > 1:
+            raise BadInput("simulator.cash_dividends are for one asset. On several, use dividend.")
         self._check_correlation()
 
     def _check_correlation(self) -> None:
@@ -75,41 +157,62 @@ class GbmConfig(Market):
     def dividends(self) -> tuple[float, ...]:
         return self.each(self.dividend)
 
+    @property
+    def payouts(self) -> tuple[tuple[float, ...], ...]:
+        return self.cash_dividends or ()
+
     def typical_vol(self, horizon: float) -> float:
         return max(self.each(self.vol))
 
-    def parts(self, horizon: float) -> float:
-        """Steps of any length are exact."""
-        return 1
+    def daily(self) -> "RegimeConfig":
+        """One trading day's change in a holding worth the spot: a single regime."""
+        mean = math.expm1(self.growths[0] / TRADING_DAYS)
+        deviation = (1 + mean) * math.sqrt(math.expm1(self.typical_vol(0) ** 2 / TRADING_DAYS))
+        spot = self.spots[0]
+        return RegimeConfig(self.name, ((1.0,),), (spot * mean,), spot * deviation, 1.0)
 
 
 @dataclass(frozen=True)
-class OneAsset(Market):
-    spot: float = number(SMALLEST_PRICE, LARGEST_PRICE)
-    dividend: float = number(-1, 1)
-    rho: float = number(-1, 1)
+class MarkovChainConfig(Market):
+    one_factor = True
+    greeks = ()
 
-    @property
-    def spots(self) -> tuple[float, ...]:
-        return (self.spot,)
+    vol: float = number(1e-4, 5)
+    states: int = count(3, 2001)
 
-    @property
-    def dividends(self) -> tuple[float, ...]:
-        return (self.dividend,)
+    def __post_init__(self) -> None:
+        if not self.states % 2:
+            raise BadInput(
+                f"simulator.states must be odd, so that the spot is a state, not {self.states}."
+            )
+
+    def typical_vol(self, horizon: float) -> float:
+        return self.vol
+
+    def spacing(self, maturity: float) -> float:
+        """Of the states, in the log price. Their reach is Duan and Simonato's."""
+        reach = (2 + math.log(math.log(self.states))) * self.vol * math.sqrt(maturity)
+        return max(2 * reach / (self.states - 1), 1e-30)
 
 
 @dataclass(frozen=True)
-class HestonConfig(OneAsset):
+class HestonConfig(Market):
+    greeks = ("delta", "gamma", "vega")
+
     v0: float = number(0, 25)
     kappa: float = number(0, 100)
     theta: float = number(0, 25)
     xi: float = number(0, 5)
+    rho: float = number(-1, 1)
 
     def typical_vol(self, horizon: float) -> float:
         """The root of the expected average variance."""
         decay = self.kappa * horizon
         weight = -math.expm1(-decay) / decay if decay else 1.0
         return math.sqrt(self.theta + (self.v0 - self.theta) * weight)
+
+    def at_vol(self, vol: float) -> Self:
+        return replace(self, v0=vol**2)
 
     def parts(self, horizon: float) -> float:
         """How finely to simulate: more so as the variance reverts faster, or nears zero oftener."""
@@ -118,10 +221,13 @@ class HestonConfig(OneAsset):
 
 
 @dataclass(frozen=True)
-class SabrConfig(OneAsset):
+class SabrConfig(Market):
+    greeks = ("delta", "gamma", "vega")
+
     alpha: float = number(0, LARGEST_PRICE)
     beta: float = number(0, 1)
     nu: float = number(0, 5)
+    rho: float = number(-1, 1)
 
     def __post_init__(self) -> None:
         if (vol := self.typical_vol(0)) > 5:
@@ -130,9 +236,18 @@ class SabrConfig(OneAsset):
                 "spot and beta, and the limit is 500%. For a vol v, alpha is v * spot^(1 - beta)."
             )
 
+    @property
+    def remarks(self) -> list[str]:
+        future = " The dividend equals the rate: this is an option on a future."
+        vol = f"Alpha amounts to a lognormal vol of {self.typical_vol(0):.1%}."
+        return [vol + future * (self.dividend == self.rate)]
+
     def typical_vol(self, horizon: float) -> float:
         """The lognormal vol that alpha amounts to at today's spot."""
         return self.alpha * self.spot ** (self.beta - 1)
+
+    def at_vol(self, vol: float) -> Self:
+        return replace(self, alpha=vol * self.spot ** (1 - self.beta))
 
     def parts(self, horizon: float) -> float:
         """How finely to simulate: more so as the vol moves faster, and as zero comes in reach."""
@@ -140,5 +255,77 @@ class SabrConfig(OneAsset):
         return max(30 * self.nu**2 * horizon, 250 * min(reach / 0.36, 1))
 
 
-SimulatorConfig = GbmConfig | HestonConfig | SabrConfig
-SIMULATORS = {"gbm": GbmConfig, "heston": HestonConfig, "sabr": SabrConfig}
+@dataclass(frozen=True)
+class HistoryConfig(Market):
+    """Its spot and vol are filled in from the file before it is checked."""
+
+    gives = ("prices", "moves")
+    greeks = ("delta", "gamma", "vega")
+
+    vol: float = number(1e-4, 5)
+    file: str | None = text()
+    column: str | None = text()
+    since: str | None = checked(Day(), optional=True)
+    days_a_year: int = count(1, 366)
+    history: Any = attached()
+
+    @property
+    def remarks(self) -> list[str]:
+        return self.history.remarks
+
+    def typical_vol(self, horizon: float) -> float:
+        return self.vol
+
+    def most_steps(self, maturity: float) -> int:
+        return max(round(maturity * self.days_a_year), 1)
+
+    def parts(self, horizon: float) -> float:
+        return self.most_steps(horizon)
+
+    def calendar(self, maturity: float, steps: int) -> list[float]:
+        days = self.most_steps(maturity)
+        return [round(days * step / steps) / self.days_a_year for step in range(steps + 1)]
+
+
+@dataclass(frozen=True)
+class RegimeConfig(SimulatorConfig):
+    gives = ("moves",)
+
+    transition: tuple[tuple[float, ...], ...] = number(0, 1, depth=2)
+    means: tuple[float, ...] = number(-1e9, 1e9, depth=1)
+    vols: PerAsset = number(0, 1e9, depth=1)
+    signal_noise: float = number(0.05, 100)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.means, tuple) or len(self.means) > MOST_REGIMES:
+            raise BadInput(f"simulator.means must be a list of 1 to {MOST_REGIMES} numbers.")
+        count, rows = len(self.means), self.transition
+        if not isinstance(rows, tuple) or any(
+            not isinstance(row, tuple) or len(row) != count for row in (rows, *rows)
+        ):
+            raise BadInput(
+                f"simulator.transition must be {count} rows of {count} chances, "
+                f"since simulator.means has {count} regimes."
+            )
+        if isinstance(self.vols, tuple) and len(self.vols) != count:
+            raise BadInput(f"simulator.vols must be one number, or {count} as in simulator.means.")
+        for index, row in enumerate(rows, 1):
+            if abs(sum(row) - 1) > 1e-6:
+                raise BadInput(
+                    f"each row of simulator.transition must sum to 1, but row {index} "
+                    f"sums to {sum(row):g}."
+                )
+
+    @property
+    def signals(self) -> list[float]:
+        """What the signal behind the imbalance is centred on, before each regime."""
+        centre, spread = fmean(self.means), pstdev(self.means)
+        return [(mean - centre) / (spread or 1) for mean in self.means]
+
+
+@dataclass(frozen=True)
+class BrownianConfig(SimulatorConfig):
+    gives = ("mid",)
+
+    spot: float = number(SMALLEST_PRICE, LARGEST_PRICE)
+    vol: float = number(0, 1e9)

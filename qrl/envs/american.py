@@ -6,65 +6,79 @@ The best policy stays the same, and little more than the early-exercise premium 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
+from qrl.config.job import Problem
+from qrl.envs.contract import Contract, market_of
+from qrl.envs.payouts import Payouts
 from qrl.envs.protocol import Behaviour, Dates, Episodes, mean_over
 from qrl.envs.situations import AmericanSituation
-from qrl.envs.underlyings import Underlying
 from qrl.numerics.black_scholes import black_scholes
-from qrl.numerics.quadrature import Quadrature
-from qrl.simulators.protocol import Simulator
+from qrl.simulators.protocol import Simulator, double
 
-EXPLORING_SPREAD = 0.5  # of the log price's deviation at expiry
-SMALLEST_WIDTH = 0.02
 REWARD_DRAWS = 16
 
 
-class American:
-    """A put (sign -1) or call (sign 1) on `underlying`, at `times`: (steps + 1, *contracts, 1)."""
-
+class American(Contract[AmericanSituation]):
+    situation = AmericanSituation
     actions = 1  # to hold; exercise is the exit
+    continuous = False
+    fading = 1.0
+    cells: int | None = None
 
     def __init__(
-        self, market: Simulator, underlying: Underlying, sign: int, times: Tensor, shaping: bool
+        self, market: Simulator, payoff: str, times: Tensor, shaping: bool, cash: Tensor | None
     ) -> None:
-        self.market, self.underlying, self.sign, self.shaping = market, underlying, sign, shaping
-        self.times, self.device, self.steps = times, times.device, len(times) - 1
-        self.factors, self.noises = market.initial.shape[-1], market.noises
-        self.controlled = shaping and underlying.lognormal
-        self.block = 2**17 if self.device.type == "cpu" else 2**24  # states worked on at once
-
-        maturity, self.dt = times[-1], times.diff(dim=0)
-        self.left = (maturity - times).float()
-        self.clock = self.left / maturity.clamp_min(1e-12).float()
-        self.discount = torch.exp(-market.rate * times).float()
-        self.rate_time = (market.rate * maturity).float()
-        self.yield_time = (market.rate * times + underlying.dividend * (maturity - times)).float()
-
-        # Where the paths go, so that learners' inputs and targets are about one on any contract.
-        level, context = underlying.describe(market.initial)
-        variance = underlying.variance(market.initial, context, times)
-        self.stake = min(float(variance[-1].max().sqrt()), 1.0)  # about what a lucky path pays
-        self.width = variance[-1].sqrt().clamp_min(SMALLEST_WIDTH).float()
-        self.centre = (level + (market.rate - underlying.dividend) * times - variance / 2).float()
-        self.spread = (variance + (EXPLORING_SPREAD * self.width) ** 2).sqrt().float()
-        self.reach = self.width * (self.clock + 0.01).sqrt()
-        interest = (market.rate.abs() + underlying.dividend.abs()) * maturity
+        super().__init__(market, payoff, times)
+        self.shaping, self.cash, self.payouts = shaping, cash, None
+        interest = (market.rate.abs() + self.underlying.dividend.abs()) * times[-1]
+        if cash is not None:
+            self.payouts, self.lognormal = Payouts(cash, times, self.discount), False
+            self.centre = self.payouts.lowered(self.centre)
+            interest = interest + self.payouts.owed[0]
+        self.controlled = shaping and self.lognormal
         self.premium = -torch.expm1(-interest).clamp_max(-1e-4).float() / 2
         if shaping:
             size = self.premium if self.controlled else (self.premium + self.width) / 4
             self.size = size * (self.clock + 0.02).sqrt() * self.discount
         else:
-            depth = -torch.expm1(-(sign * level).relu()).float()
+            depth = -torch.expm1(-(self.sign * self.centre[0]).relu())
             self.size = (self.premium + self.width + depth) / 2 * self.discount
 
-    @property
-    def cost(self) -> int:
-        """About how long one state takes to simulate and value, where a plain one takes 13."""
-        return 12 + self.factors + 4 * max(self.noises - self.factors, 0)
+    @classmethod
+    def build(cls, problem: Problem, device: torch.device) -> "American":
+        contract = problem.env
+        dates, cash = contract.schedule(problem.simulator)
+        times, drops = double([dates, cash], device)[..., None]
+        market, drops = market_of(problem, dates, device), drops / contract.strike
+        return cls(market, contract.payoff, times, contract.shaping, drops if any(cash) else None)
+
+    @classmethod
+    def stack(cls, problems: Sequence[Problem], device: torch.device) -> "American":
+        """Contracts with one payoff, along a leading axis. Those with fewer dates repeat today."""
+        schedules = [problem.env.schedule(problem.simulator) for problem in problems]
+        most = max(len(dates) for dates, _ in schedules)
+        padded = [[[0.0] * (most - len(part)) + part for part in pair] for pair in schedules]
+        times, drops = double(padded, device).permute(1, 2, 0)[..., None].contiguous()
+        drops /= double([[problem.env.strike] for problem in problems], device)
+        models: list[Any] = [market_of(problem, [], device) for problem in problems]
+        contract, paying = problems[0].env, any(any(cash) for _, cash in schedules)
+        market = models[0].stack(models)
+        return cls(market, contract.payoff, times, contract.shaping, drops if paying else None)
+
+    def view(self, need: str) -> "American":
+        return self
+
+    def shaped(self) -> "American":
+        """The same problem with shaping on, as the evaluator uses it."""
+        return self if self.shaping else self.varied(self.market, self.times)
+
+    def varied(self, market: Simulator, times: Tensor) -> "American":
+        return American(market, self.payoff, times, True, self.cash)
 
     @property
     def effort(self) -> float:
@@ -75,28 +89,11 @@ class American:
         return effort * math.sqrt(13 / self.cost) * (1 if self.shaping else 6)
 
     @property
-    def draws(self) -> int:
-        if self.underlying.lognormal:
-            return 8
-        return 64 if self.underlying.drivers <= 2 else 256
-
-    @property
     def gap_draws(self) -> int:
         """Noise in the mean over successors raises the upper bound, so that takes more of them."""
         return min(self.draws * (2 if self.cost < 24 else 4), 256)
 
-    def precision(self, price: float) -> float:
-        """A bound on the errors that no number of paths removes: rounding, and the time step."""
-        rounding = 2**-24 * math.sqrt(self.steps) * (1 + price) * bool(self.times[-1])
-        return rounding + self.market.bias * price
-
-    def shaped(self) -> "American":
-        """The same problem with shaping on, as the evaluator uses it."""
-        if self.shaping:
-            return self
-        return American(self.market, self.underlying, self.sign, self.times, True)
-
-    def today(self) -> tuple[float, float]:
+    def today(self) -> tuple[Tensor, Tensor]:
         """The payoff and the control now, in double precision."""
         level, context = self.underlying.describe(self.market.initial)
         maturity = self.times[-1]
@@ -107,40 +104,18 @@ class American:
             self.market.rate * maturity,
             self.underlying.dividend * maturity,
         )
-        return float((self.sign * level.expm1()).relu()), float(european.relu() * self.controlled)
-
-    def start(self, paths: int) -> Tensor:
-        initial = self.market.initial.float()
-        return initial.expand(*initial.shape[:-2], paths, -1)
-
-    def scatter(self, paths: int, rng: Generator) -> Tensor:
-        return self.market.scatter(paths, EXPLORING_SPREAD * self.width, rng)
-
-    def observe(self, t: Dates, state: Tensor) -> AmericanSituation:
-        return AmericanSituation(self, t, state)
-
-    def example(self) -> AmericanSituation:
-        return self.observe(0, self.start(1))
+        return (self.sign * level.expm1()).relu(), european.relu() * self.controlled
 
     def advance(self, t: Dates, state: Tensor, noise: Tensor) -> Tensor:
-        return self.market.step(state, noise, self.dt[t])
+        return super().advance(t, self.payouts.paid(t, state) if self.payouts else state, noise)
 
-    def walk(self, first: int, steps: int, state: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
-        shape = (steps, *state.shape[:-1], self.noises)
-        noise = torch.randn(shape, generator=rng, device=self.device)
-        return self.market.path(state, noise, self.dt[first : first + steps]), noise
-
-    def quadrature(self, draws: int) -> Quadrature:
-        return Quadrature(draws, self.noises, self.underlying.drivers, self.device)
-
-    def successors(
-        self, t: slice, state: Tensor, rule: Quadrature, rng: Generator
-    ) -> Iterator[tuple[AmericanSituation, Tensor]]:
-        states = self.block * min(self.noises, 4) // self.noises
-        for part in state.split(max(states // (rule.draws * state.shape[:-2].numel()), 1), -2):
-            noise, weights = rule.draw(part.shape[:-1], rng)
-            following = self.advance(t, part, self.underlying.orient(noise))
-            yield self.observe(slice(t.start + 1, t.stop + 1), following), weights
+    def path(self, first: int, state: Tensor, noise: Tensor) -> Tensor:
+        if not self.payouts:
+            return super().path(first, state, noise)
+        states = [state]
+        for t, step_noise in enumerate(noise, first):
+            states.append(self.advance(t, states[-1], step_noise))
+        return torch.stack(states)
 
     def play(
         self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator

@@ -1,19 +1,19 @@
-"""The two ways in which an agent may see a problem.
+"""The two general ways in which an agent may see a problem: by playing it, or date by date.
 
-Every amount is discounted to today and counted in the env's own unit. Paths lie along the last
-axis; where there are several dates they lie along the first.
+Amounts are counted in the env's own unit. Paths lie along the last axis; where there are several
+dates they lie along the first.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import torch
 from torch import Generator, Tensor
 
 from qrl.numerics.quadrature import Quadrature
 
-Dates = int | slice
+Dates = int | slice | Tensor
 
 
 class Observation(Protocol):
@@ -25,6 +25,10 @@ class Observation(Protocol):
 
     @property
     def t(self) -> Dates: ...
+
+    @property
+    def state(self) -> Tensor:
+        """Only for storing, and handing back to `Env.observe`."""
 
     @property
     def features(self) -> Tensor:
@@ -51,7 +55,7 @@ class Episodes:
     """Whole episodes. An exit does not move the market, so a new episode goes on from each one."""
 
     seen: Observation  # (steps + 1, paths)
-    action: Tensor  # (steps, paths)
+    action: Tensor  # (steps, paths), with a last axis where actions are continuous
     reward: Tensor  # (steps, paths), for an action that carries on
     twin: Observation | None  # (steps, paths): the next states under the opposite noise
 
@@ -59,12 +63,14 @@ class Episodes:
 Behaviour = Callable[[Observation], Tensor]
 
 
-@runtime_checkable
 class Env(Protocol):
     """A problem that is learned by playing it."""
 
     steps: int
-    actions: int
+    actions: int  # how many there are to choose from, or how many numbers make one up
+    continuous: bool
+    fading: float  # the discount on each later step, beyond any that its reward already holds
+    cells: int | None  # how many positions a table should tell apart; None leaves that to it
     shaping: bool
     device: torch.device
 
@@ -74,6 +80,8 @@ class Env(Protocol):
 
     def example(self) -> Observation:
         """An observation, to take shapes from."""
+
+    def observe(self, t: Dates, state: Tensor) -> Observation: ...
 
     def play(
         self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator
@@ -111,13 +119,13 @@ class Situation(Observation, Protocol):
         """One of these dates. Each part is still worked out for all of them at once."""
 
 
-@runtime_checkable
 class Stopping(Protocol):
     """A problem of when to stop, which can also be solved backwards from its last date."""
 
     steps: int
     factors: int
     noises: int
+    contracts: int  # how many problems lie along the leading axis
     block: int  # how many states to work on at once
     shaping: bool
     device: torch.device

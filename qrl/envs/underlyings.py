@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from qrl.config.options import PAYOFFS
 from qrl.simulators.protocol import ManyAssets, Simulator
 
 
@@ -36,13 +37,19 @@ class Underlying(ABC):
         """A rotation of the noise, after which its first dimensions move the underlying most."""
         return noise
 
+    def weights(self, state: Tensor) -> Tensor:
+        """The slope of its log price in each asset's: (..., assets)."""
+        bumps = 1e-6 * torch.eye(state.shape[-1], dtype=torch.float64, device=state.device)
+        levels = torch.stack([self.describe(state + bump)[0] for bump in bumps], -1)
+        return (levels - self.describe(state.double())[0][..., None]) / 1e-6
+
 
 class Spot(Underlying):
     """The price of the only asset."""
 
     def __init__(self, market: Simulator) -> None:
         self.market, self.lognormal = market, market.lognormal
-        self.dividend, self.drivers = market.dividend[..., 0], market.initial.shape[-1]
+        self.dividend, self.drivers = market.dividend[..., 0], min(market.noises, 2)
 
     def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
         return state[..., 0], self.market.context(state)
@@ -82,6 +89,9 @@ class GeometricMean(Average):
     def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
         return state.mean(-1), state[..., :0]
 
+    def weights(self, state: Tensor) -> Tensor:
+        return torch.full_like(state, 1 / state.shape[-1])
+
     def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
         return self.vol**2 * horizon
 
@@ -106,6 +116,9 @@ class Basket(Average):
             weights.square_().sum(-1).mul_(assets).clamp_min_(1).log_().mul_(3),
         ]
         return total[..., 0].log() - math.log(assets), torch.stack(columns, -1)
+
+    def weights(self, state: Tensor) -> Tensor:
+        return state.softmax(-1)
 
     def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
         return (context[..., 0] * self.unit + self.vol.float()).square_() * horizon
@@ -146,8 +159,28 @@ class Maximum(Underlying):
         norms = sums.add_(1e-12).log_().mul_(self.roots).exp_().div_(self.typical)
         return level[..., 0], norms.sub_(0.8).mul_(3).view(-1, *state.shape[:-1]).movedim(0, -1)
 
+    def weights(self, state: Tensor) -> Tensor:
+        return (1e9 * state).softmax(-1)
+
     def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
         return self.vol**2 * horizon
+
+
+class Custom(Underlying):
+    """A user's function of the log prices. Its context is where each price stands beside it."""
+
+    def __init__(self, market: Simulator, level: Callable[[Tensor], Tensor]) -> None:
+        self.market, self.level = market, level
+        self.drivers, self.dividend = market.noises, market.dividend.mean()
+
+    def describe(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        prices = state[..., : self.market.assets]
+        level = self.level(prices)
+        apart = (3 * (prices - level[..., None])).tanh()
+        return level, torch.cat([self.market.context(state), apart], -1)
+
+    def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
+        return self.market.variance(state, horizon).mean(-1)
 
 
 UNDERLYINGS: dict[str, Callable[[ManyAssets], Underlying]] = {
@@ -158,7 +191,9 @@ UNDERLYINGS: dict[str, Callable[[ManyAssets], Underlying]] = {
 
 
 def underlying_of(payoff: str, market: Simulator) -> Underlying:
-    """On one asset, every payoff is a plain put or call."""
+    """On one asset, every built-in payoff is a plain put or call."""
+    if level := PAYOFFS[payoff].level:
+        return Custom(market, level)
     if isinstance(market, ManyAssets) and market.assets > 1:
         return UNDERLYINGS[payoff](market)
     return Spot(market)

@@ -1,43 +1,71 @@
 """The price of a stopping policy, and an interval that holds the true price."""
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Generator
 
 from qrl.agents.protocol import Critic
 from qrl.config.job import MOST_PATHS, EvalConfig
 from qrl.envs.american import American
-from qrl.errors import BadInput
-from qrl.evaluation.estimates import Estimate, Goal, estimate
+from qrl.errors import RunFailed
+from qrl.evaluation.estimates import (
+    FEWEST_PATHS,
+    Array,
+    Estimate,
+    Goal,
+    Progress,
+    as_array,
+    estimate,
+    student_975,
+)
 from qrl.evaluation.stopping import Decision, DualityGap, Martingale, PolicyValue
 
-FEWEST_PATHS = 1024
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
 GLANCE_PATHS, GLANCE_DRAWS = 512, 16
 
-Progress = Callable[[float], None]
-
 
 @dataclass(frozen=True)
-class Bounds:
-    """In the currency of the strike. Without an upper bound, the last three are None."""
+class Holding:
+    """What is known of the value of holding today, in units of the strike.
 
-    value: float
-    stderr: float
-    paths: int
-    upper: float | None = None
-    upper_stderr: float | None = None
-    interval: tuple[float, float] | None = None
+    The true value lies between that of the policy and that plus the gap, each give or take its
+    sampling error, and give or take `allowance` for errors that no number of paths removes.
+    """
+
+    value: Estimate
+    gap: Estimate | None
+    allowance: Array
+
+
+def extrapolated(holdings: list[Holding], dates: list[Array]) -> Holding:
+    """The limit of ever more dates, from three grids of them. The error falls as 1 / dates.
+
+    The finer two give the limit. How far the coarser two miss it is allowed for as its error.
+    """
+    coarse, middle, fine = holdings
+    early, late = dates[0] / (dates[1] - dates[0]), dates[1] / (dates[2] - dates[1])
+    mean = fine.value.mean + late * (fine.value.mean - middle.value.mean)
+    rough = middle.value.mean + early * (middle.value.mean - coarse.value.mean)
+
+    def combined(finer: Estimate, other: Estimate, value: Array) -> Estimate:
+        stderr = np.hypot((1 + late) * finer.stderr, late * other.stderr)
+        return Estimate(value, stderr, min(finer.paths, other.paths))
+
+    allowance = abs(mean - rough) + (1 + 2 * late) * fine.allowance
+    gap = None
+    if fine.gap and middle.gap:
+        gap = combined(fine.gap, middle.gap, (1 + late) * fine.gap.mean)
+        allowance = allowance + late * middle.gap.mean
+    return Holding(combined(fine.value, middle.value, mean), gap, allowance)
 
 
 class Evaluator:
     """Evaluates any policy on a shaped env, whatever the policy was trained on."""
 
-    def __init__(self, env: American, strike: float, config: EvalConfig) -> None:
-        self.env, self.strike, self.config = env, strike, config
-        self.intrinsic, self.control = env.today()
+    def __init__(self, env: American, strike: Array, config: EvalConfig, effort: float) -> None:
+        self.env, self.strike, self.config, self.effort = env, strike, config, effort
+        self.intrinsic, self.control = (as_array(value)[..., 0] for value in env.today())
         # A fixed number of paths is often a large one, and then the cheap control is wanted.
         plain = config.paths is not None and env.controlled
         self.learned_control = config.control == "learned" if config.control else not plain
@@ -51,9 +79,9 @@ class Evaluator:
     ) -> Estimate:
         """What the policy earns if it holds today, in units of the strike."""
         martingale = self._martingale(critic if self.learned_control else None, self.env.draws)
-        estimator, paths = PolicyValue(self.env, exercises, martingale), self.config.paths
-        goal = Goal(paths, paths) if paths else self._goal(martingale, self._stderr)
-        found = estimate(estimator, goal, rng, progress)
+        default = Goal(FEWEST_PATHS, self._affordable(martingale), self._stderr)
+        goal = Goal.of(self.config, self.strike, default)
+        found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
 
     def gap(
@@ -66,70 +94,61 @@ class Evaluator:
     ) -> Estimate:
         """How much more the best policy could earn. Its error need be no finer than the value's."""
         martingale = self._martingale(critic, self.config.draws or self.env.gap_draws)
-        wanted = max(holding.stderr, self._stderr(holding.mean - self.control)) / 2
+        wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control)) / 2
         most = min(self.config.paths or MOST_PATHS, self._affordable(martingale) // 4)
-        goal = Goal(min(FEWEST_PATHS // 2, most), most, lambda mean: max(wanted, mean / 20))
+        goal = Goal(min(FEWEST_PATHS // 2, most), most, lambda mean: np.maximum(wanted, mean / 20))
         return estimate(DualityGap(self.env, exercises, martingale), goal, rng, progress)
 
-    def glance(self, exercises: Decision, critic: Critic | None, rng: Generator) -> Bounds:
-        """A quick value, for the learning curve."""
+    def known(self, value: Estimate, gap: Estimate | None) -> Holding:
+        upper = np.maximum(value.mean + (gap.mean if gap else 0), 0)
+        if not np.isfinite(upper + value.stderr).all():
+            raise RunFailed("the evaluation overflowed: prices left the range of single precision.")
+        rounding = self.env.rounding() * (1 + upper) * (as_array(self.env.times[-1])[..., 0] > 0)
+        return Holding(value, gap, rounding + self.env.market.bias * upper)
+
+    def glance(
+        self, exercises: Decision, critic: Critic | None, rng: Generator
+    ) -> tuple[float, float]:
+        """A quick value and its error, for the learning curve."""
         martingale = self._martingale(critic, min(self.env.draws, GLANCE_DRAWS))
         goal = Goal(GLANCE_PATHS, GLANCE_PATHS)
-        found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng, lambda _: None)
+        found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng)
         value = self.intrinsic if self.at_once(exercises) else self.control + found.mean
-        return Bounds(value * self.strike, found.stderr * self.strike, found.paths)
+        return float(value * self.strike), float(found.stderr * self.strike)
 
-    def at_once(self, exercises: Decision) -> bool:
-        return bool(exercises(self.env.example()))
+    def at_once(self, exercises: Decision) -> Array:
+        return as_array(exercises(self.env.example()))[..., 0] > 0
 
-    def bounds(self, exercises: Decision, holding: Estimate, gap: Estimate | None) -> Bounds:
-        """Exercising today is always possible, so nothing here is below the intrinsic value."""
-        strike, intrinsic = self.strike, self.intrinsic
-        value, stderr = max(holding.mean, intrinsic), holding.stderr
-        if self.at_once(exercises):
-            value, stderr = intrinsic, 0.0
-        if gap is None:
-            return Bounds(value * strike, stderr * strike, holding.paths)
-        upper, upper_stderr = holding.mean + gap.mean, math.hypot(holding.stderr, gap.stderr)
-        quantile = _student_975(min(holding.paths, gap.paths) - 1)
-        allowance = self.env.precision(max(upper, 0))
-        low = max(holding.mean - quantile * holding.stderr - allowance, intrinsic)
-        high = max(upper + quantile * upper_stderr + allowance, intrinsic)
-        return Bounds(
-            value=value * strike,
-            stderr=stderr * strike,
-            paths=holding.paths,
-            upper=max(upper, intrinsic) * strike,
-            upper_stderr=upper_stderr * strike,
-            interval=(min(low, value) * strike, high * strike),
-        )
+    def bounds(self, holding: Holding, at_once: Array) -> dict[str, Array]:
+        """In currency. Exercising today is always possible, so none is below the intrinsic value."""
+        held, gap, intrinsic = holding.value, holding.gap, self.intrinsic
+        value = np.where(at_once, intrinsic, np.maximum(held.mean, intrinsic))
+        bounds = {"value": value, "stderr": np.where(at_once, 0, held.stderr)}
+        if gap:
+            upper, stderr = held.mean + gap.mean, np.hypot(held.stderr, gap.stderr)
+            quantile = student_975(min(held.paths, gap.paths) - 1)
+            low = np.maximum(held.mean - quantile * held.stderr - holding.allowance, intrinsic)
+            bounds |= {
+                "upper": np.maximum(upper, intrinsic),
+                "upper_stderr": stderr,
+                "low": np.minimum(low, value),
+                "high": np.maximum(upper + quantile * stderr + holding.allowance, intrinsic),
+            }
+        return {name: figure * self.strike for name, figure in bounds.items()}
 
     def _martingale(self, critic: Critic | None, draws: int) -> Martingale | None:
         return Martingale(critic, self.env.quadrature(draws)) if critic else None
 
-    def _stderr(self, mean: float) -> float:
+    def _stderr(self, mean: Array) -> Array:
         if self.config.stderr:
             return self.config.stderr / self.strike
         price = self.control + mean
-        return 5e-6 * max(price, 1) if self.env.controlled else max(1.5e-4 * price, 1e-5)
+        if self.env.controlled:
+            return 5e-6 * np.maximum(price, 1)
+        # Without a second factor it costs little to stay well within 0.0001 of the strike.
+        return np.maximum(1.5e-4 * price * (1 if self.env.noises > 1 else 0.1), 1e-5)
 
     def _affordable(self, martingale: Martingale | None) -> int:
         draws = martingale.rule.draws if martingale else 1
-        return max(int(WORK / (self.env.steps * draws * self.env.cost)), 2 * FEWEST_PATHS)
-
-    def _goal(self, martingale: Martingale | None, stderr: Callable[[float], float]) -> Goal:
-        if not self.config.stderr:
-            return Goal(FEWEST_PATHS, self._affordable(martingale), stderr)
-
-        def refuse(paths: float) -> None:
-            raise BadInput(
-                f"eval.stderr={self.config.stderr:g} would take about {paths:.1e} paths, "
-                f"and the limit is {MOST_PATHS:,}."
-            )
-
-        return Goal(FEWEST_PATHS, MOST_PATHS, stderr, refuse)
-
-
-def _student_975(freedom: int) -> float:
-    """The 97.5% point of Student's t, never more than 1% too low."""
-    return 1.96 + 2.4 / freedom + 3 / freedom**2 + 5.4 / freedom**3
+        work = WORK * self.effort / self.env.contracts**0.5
+        return max(int(work / (self.env.steps * draws * self.env.cost)), 2 * FEWEST_PATHS)

@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -17,7 +18,7 @@ from qrl.agents.protocol import Critic
 from qrl.envs.american import American
 from qrl.envs.protocol import mean_over
 from qrl.envs.situations import AmericanSituation
-from qrl.evaluation.estimates import Estimate
+from qrl.evaluation.estimates import Array, Estimate, as_array, mean_and_error
 from qrl.numerics.quadrature import Quadrature
 
 Decision = Callable[[AmericanSituation], Tensor]  # nonzero where the policy exercises
@@ -39,14 +40,14 @@ class PolicyValue:
 
     @property
     def chunk(self) -> int:
-        return self.env.block // max(2, self.env.noises // 16)
+        return self.env.block // max(2, self.env.noises // 16) // self.env.contracts
 
     def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
         return earned
 
     def sample(self, paths: int, rng: Generator) -> Tensor:
         env, state = self.env, self.env.start(paths)
-        surprise, earned, paid = state.new_zeros(3, paths)
+        surprise, earned, paid = state.new_zeros(3, *state.shape[:-1])
         waiting, best = torch.ones_like(earned), torch.full_like(earned, -math.inf)
         span = max(self.chunk // paths, 1)
         for first in range(0, env.steps, span):
@@ -70,14 +71,13 @@ class PolicyValue:
             still = torch.cat([waiting[None], 1 - stops]).cumprod_(0)
             earned, waiting = earned + stops.mul_(still[:-1]).mul_(gain).sum(0), still[-1]
         outcome = self.outcome(earned, best).double()
-        return torch.stack([outcome, outcome**2, paid.sign()])
+        return torch.stack([outcome, outcome**2, paid.sign()]).sum(-1)
 
-    def summarise(self, sums: list[float], paths: int) -> Estimate:
-        total, squares, in_the_money = sums
-        variance = max(squares - total**2 / paths, 0) / (paths - 1)
+    def summarise(self, sums: Array, paths: int) -> Estimate:
+        (mean, error), in_the_money = mean_and_error(sums[:2], paths), sums[2]
         # Where few paths reach the money, the sample cannot show what one more of them would add.
-        unseen = self.env.stake / paths / (1 + in_the_money)
-        return Estimate(total / paths, math.sqrt(variance / paths + unseen**2), paths)
+        lucky = np.minimum(as_array(self.env.deviation)[..., 0], 1)
+        return Estimate(mean, np.hypot(error, lucky / paths / (1 + in_the_money)), paths)
 
 
 class DualityGap(PolicyValue):

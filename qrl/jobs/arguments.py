@@ -1,17 +1,24 @@
 """From the words that a user typed to the arguments that Hydra takes."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from qrl.config.envs import MANY_ASSET_PAYOFFS
+from qrl.config.options import PAYOFFS
 from qrl.errors import BadInput
-from qrl.results.folder import read_config
+from qrl.results.folder import read_config, read_result
 
-PATH_KEYS = ("run", "hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = (
+    *("run", "resume", "book", "dividends", "simulator.file", "agent.log"),
+    *("hydra.run.dir", "hydra.sweep.dir"),
+)
+TEXT_KEYS = ("simulator.column", "files.sheet")
+QUOTES = "'\""
 SWITCHES = ("-m", "--multirun", "--run", "-r", "--resolve", "--hydra-help")
 WITH_VALUE = (
     *("--cfg", "-c", "--package", "-p", "--config-dir", "-cd"),
@@ -40,11 +47,33 @@ class Arguments:
                 found.flags.append(word)
             elif word.startswith("-"):
                 raise BadInput(f"unknown option {word}. --help lists the options.")
-            elif re.match(r"[+~]*[\w./@-]+=|~\w", word) and not _is_folder(word):
+            elif re.match(r"[+~]*[\w./@-]+=|~\w", word) and not _exists(word):
                 found.overrides.append(word)
             else:
                 found.folders.append(Path(word))
         return found
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.flags, *self.overrides, *map(str, self.folders)]
+
+    @property
+    def config_dir(self) -> str | None:
+        parts = [
+            part
+            for flag in self.flags
+            for part in (flag.split("=", 1) if flag.startswith("-") else [flag])
+        ]
+        for flag, value in pairwise(parts):
+            if flag in ("--config-dir", "-cd"):
+                if not Path(value).is_dir():
+                    raise BadInput(f"--config-dir {value} is not a folder.")
+                return str(Path(value).absolute())
+        return None
+
+    def paths(self, key: str) -> list[str]:
+        value = self.value(key)
+        return [] if value in (None, "null") else _paths(key, value or "")
 
     def value(self, key: str) -> str | None:
         """What the last override of `key` says, as it was typed."""
@@ -52,7 +81,7 @@ class Arguments:
         return values[-1] if values else None
 
     def refuse_saved_run(self) -> None:
-        if self.value("run") not in (None, "null"):
+        if self.paths("run"):
             raise BadInput(
                 "train learns a new policy. To evaluate a saved one, use price run=FOLDER."
             )
@@ -64,18 +93,33 @@ class Arguments:
             key, _, value = word.partition("=")
             if key_of(word) in PATH_KEYS and value != "null":
                 word = f"{key}={','.join(map(_quoted, _paths(key_of(word), value)))}"
+            elif key_of(word) in TEXT_KEYS and value != "null":
+                word = f"{key}={_quoted(value.strip(QUOTES))}"
             overrides.append(word)
         return [*self._implied_choices(), *overrides]
 
     def _implied_choices(self) -> list[str]:
         """The options that the other overrides call for, so that Hydra knows their keys."""
         choices = {}
-        payoffs = (self.value("env.payoff") or "").split(",")
-        if (run := self.value("run")) not in (None, "null"):
-            saved = read_config(Path(_paths("run", run or "")[0]))
+        payoffs, objectives = (
+            (self.value(f"env.{key}") or "").split(",") for key in ("payoff", "objective")
+        )
+        if runs := self.paths("run"):
+            read_result(Path(runs[0]))
+            saved = read_config(Path(runs[0]))
             choices = {key: saved[key]["name"] for key in ("env", "simulator", "agent", "device")}
-        elif set(payoffs) <= set(MANY_ASSET_PAYOFFS) and self.value("experiment") is None:
+        elif self.value("experiment"):
+            pass
+        elif self.paths("book"):
+            choices = {"agent": "lsm"}
+        elif self.paths("agent.log"):
+            choices = {"env": "hedging", "agent": "qlbs_fqi"}
+        elif all(name and (name not in PAYOFFS or PAYOFFS[name].several) for name in payoffs):
             choices = {"agent": "fqi"}
+        elif set(objectives) & {"entropic", "cvar"}:
+            choices = {"agent": "deep_hedging"}
+        if self.paths("simulator.file") and not runs:
+            choices["simulator"] = "history"
         return [f"{key}={name}" for key, name in choices.items() if self.value(key) is None]
 
 
@@ -83,20 +127,26 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def _is_folder(word: str) -> bool:
-    return len(word) < 256 and Path(word).is_dir()
+def _exists(word: str) -> bool:
+    return os.path.exists(word)  # noqa: PTH110 (unlike pathlib, it takes a word of any length)
 
 
 def _paths(key: str, value: str) -> list[str]:
-    """The folders that a value names. Only `run` can name several, to sweep over."""
+    """The files or folders that a value names. An input may be several, to sweep over."""
     if not value:
-        raise BadInput(f"{key} needs a folder.")
-    several = key == "run" and not _is_folder(value.strip("'\""))
-    paths = [part.strip("'\"") for part in (value.split(",") if several else [value])]
+        raise BadInput(f"{key} needs a path.")
+    if _exists(value):
+        return [value]
+    several = not key.startswith("hydra") and not _exists(value.strip(QUOTES))
+    paths = [part.strip(QUOTES) for part in (value.split(",") if several else [value])]
     return [str(Path(path).expanduser()) for path in paths]
 
 
 def _quoted(path: str) -> str:
-    # An interpolation is left to Hydra only where it names no folder that exists.
-    text = path.replace("${", r"\${") if _is_folder(path) else path
+    # An interpolation is left to Hydra only where it names nothing that exists.
+    text = (
+        path.replace("${", r"\${")
+        if _exists(path) or (_exists(str(Path(path).parent)) and "${" in str(Path(path).parent))
+        else path
+    )
     return QuotedString(text, Quote.single).with_quotes()

@@ -1,47 +1,95 @@
 """Setting runs side by side: those of a new sweep, or finished ones."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from qrl.config.fields import Number
 from qrl.errors import BadInput
-from qrl.jobs.arguments import Arguments
-from qrl.jobs.watching import Watcher
+from qrl.jobs.arguments import Arguments, key_of
 from qrl.reports.comparison import comparison_table
+from qrl.reports.pools import pooled
 from qrl.reports.table import Table
 from qrl.results.folder import find_results, new_name
+from qrl.results.plan import Plan
 from qrl.results.record import Result
+from qrl.results.watching import Watcher
 
 
 @dataclass(frozen=True)
 class Comparison:
     results: list[Result]
     table: Table
-    folder: Path  # where the table was written
+    folder: Path  # where the table and the report were written
 
 
-def tabulate(results: list[Result], folder: Path, notes: list[str]) -> Comparison:
-    table = comparison_table(results)
-    table = replace(table, notes=table.notes + notes)
+def tabulate(
+    results: list[Result], folder: Path, notes: list[str], commands: list[list[str]], draw: bool
+) -> Comparison:
+    """With `draw`, the policies that the report features are plotted first, which needs torch."""
+    from qrl.reports.page import featured, write_comparison
+
+    pools = pooled(results)
+    table = comparison_table(pools)
+    table = replace(table, notes=notes + table.notes)
     folder.mkdir(parents=True, exist_ok=True)
     table.save(folder, "comparison")
+    if draw:
+        from qrl.jobs.redraw import redraw
+
+        for result in featured(pools):
+            with suppress(BadInput):  # such as a policy of a plugin that is not loaded
+                redraw(result)
+    write_comparison(folder, table, pools, commands)
     return Comparison(results, table, folder)
 
 
-def compare(arguments: Arguments, watcher: Watcher) -> Comparison:
+def repeating(folder: Path) -> list[list[str]]:
+    """The command of the sweep in a folder, if there is one. It would write to a new folder."""
+    words = [
+        word
+        for word in Plan.read(folder).words
+        if word not in ("-m", "--multirun") and key_of(word) != "hydra.sweep.dir"
+    ]
+    return [["compare", *words]] * bool(words)
+
+
+def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
+    """There is none if a flag only asked for something to be shown."""
     if not arguments.folders:
         from qrl.jobs.launch import launch
 
         launched = launch(replace(arguments, flags=[*arguments.flags, "-m"]), watcher)
-        if launched.sweep is None:
-            raise BadInput("nothing was run, so there is nothing to compare.")
-        return tabulate(launched.results, launched.sweep, [])
-    if extra := arguments.overrides + arguments.flags:
+        if not launched.results:
+            return None
+        folder = launched.sweep or Path("outputs", new_name())
+        return tabulate(launched.results, folder, launched.notes, repeating(folder), watcher.plots)
+    if extra := [
+        word for word in arguments.overrides + arguments.flags if key_of(word) != "eval.max_gap"
+    ]:
         raise BadInput(
-            f"compare takes finished runs or overrides, not both: {arguments.folders[0]} and "
-            f"{extra[0]}."
+            f"compare takes finished runs or overrides, not both: {arguments.folders[0]} and {extra[0]}."
         )
-    results, unfinished = find_results(arguments.folders)
+    results, notes = finished_in(arguments.folders)
+    if typed := arguments.value("eval.max_gap"):
+        max_gap: str | float = typed
+        with suppress(ValueError):
+            max_gap = float(typed)
+        limit = Number(0, 1e15).read("eval.max_gap", max_gap)
+        results = [replace(result, breach=None).within(limit) for result in results]
     for result in results:
         watcher.finished(result, [], True)
-    notes = [f"{run} never finished, and is left out." for run in unfinished]
-    return tabulate(results, Path("outputs", new_name()), notes)
+    commands = [
+        ["compare", *arguments.words],
+        *(words for folder in arguments.folders[:20] for words in repeating(folder)),
+    ]
+    return tabulate(results, Path("outputs", new_name()), notes, commands, draw=False)
+
+
+def finished_in(folders: list[Path]) -> tuple[list[Result], list[str]]:
+    """The results, and a note of any jobs that have none."""
+    results, unfinished = find_results(folders)
+    planned = {folder / place for folder in folders for place in Plan.read(folder).jobs}
+    missing = sorted({*unfinished, *planned} - {Path(result.run_dir or "") for result in results})
+    note = f"{len(missing):,} job(s) never finished, and are left out. resume=FOLDER runs them. The first is "
+    return results, [f"{note}{run}." for run in missing[:1]]

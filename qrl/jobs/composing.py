@@ -4,56 +4,117 @@ hydra.main would read sys.argv, exit the process on an error, and compose every 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from hydra.types import RunMode
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from qrl.config.catalogue import ENVS
 from qrl.config.fields import unknown_key
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import Arguments
+from qrl.jobs.loader import SweepLoader
 from qrl.results.folder import new_name
 
+Task = Callable[[DictConfig], Any]
+EXTRAS = {"joblib": "joblib", "submitit": "slurm", "slurm": "slurm", "optuna": "optuna"}
 
-def run_hydra(arguments: Arguments, task: Callable[[DictConfig], float]) -> None:
-    """Call `task` on each config that the arguments describe, or print what a flag asks for."""
-    parser = get_args_parser()
-    flags, overrides = parser.parse_args(arguments.flags), arguments.for_hydra()
-    name, folder = flags.config_name or "config", new_name()
+
+class Session:
+    def __init__(self, hydra: Hydra, arguments: Arguments) -> None:
+        self.hydra, self.arguments, self.parser = hydra, arguments, get_args_parser()
+        self.flags, self.overrides = self.parser.parse_args(arguments.flags), arguments.for_hydra()
+        self.name = self.flags.config_name or "config"
+
+    def shows(self) -> bool:
+        """Prints what a flag asks for, if one does."""
+        hydra, flags = self.hydra, self.flags
+        if flags.hydra_help:
+            hydra.hydra_help(self.name, self.parser, flags)
+        elif flags.cfg:
+            hydra.show_cfg(self.name, self.overrides, flags.cfg, flags.package, flags.resolve)
+        elif flags.info:
+            hydra.show_info(flags.info, self.name, self.overrides)
+        return bool(flags.hydra_help or flags.cfg or flags.info)
+
+    def sweeps(self) -> bool:
+        if self.flags.multirun:
+            return True
+        may = self.flags.config_name or any(map(self.arguments.value, ("experiment", "hydra.mode")))
+        return bool(may) and self.hydra.get_mode(self.name, self.overrides) == RunMode.MULTIRUN
+
+    def compose(self) -> DictConfig:
+        return self.hydra.compose_config(self.name, self.overrides, RunMode.RUN)
+
+    def run(self, task: Task) -> None:
+        self.hydra.run(self.name, task, self.overrides)
+
+    def last_folder(self) -> Path:
+        return Path(HydraConfig.get().runtime.output_dir)
+
+    def master(self) -> DictConfig:
+        """The config of a sweep as a whole. A tuner is told which way is better."""
+        overrides = [*self.overrides, "hydra.mode=MULTIRUN"]
+        master = self.hydra.compose_config(self.name, overrides, RunMode.MULTIRUN)
+        if "direction" in master.hydra.sweeper and not self.arguments.value(
+            "hydra.sweeper.direction"
+        ):
+            option = ENVS.get(master.env.name)
+            better = "minimize" if option and option.schema.minimise else "maximize"
+            overrides.append(f"hydra.sweeper.direction={better}")
+            master = self.hydra.compose_config(self.name, overrides, RunMode.MULTIRUN)
+        return master
+
+    def job(self, master: DictConfig, words: Sequence[str], number: int) -> tuple[str, DictConfig]:
+        """The folder and the config of one of a sweep's jobs. With no words, of the sweep itself."""
+        composed = (
+            self.hydra.config_loader.load_sweep_config(master, list(words)) if words else master
+        )
+        if not words:
+            return str(number), composed
+        composed.hydra.job.num = composed.hydra.job.id = number
+        return str(composed.hydra.sweep.subdir), composed
+
+    def sweep(self, master: DictConfig, task: Task, planner: Callable[[Any], None]) -> None:
+        """`planner` is shown each batch of jobs where Hydra would only check that they compose."""
+        callbacks = Callbacks(master)
+        callbacks.on_multirun_start(config=master, config_name=self.name)
+        context = HydraContext(self.hydra.config_loader, callbacks)
+        sweeper = Plugins.instance().instantiate_sweeper(
+            hydra_context=context, task_function=task, config=master
+        )
+        sweeper.validate_batch_is_legal = planner  # type: ignore[method-assign, assignment]
+        sweeper.sweep(arguments=list(master.hydra.overrides.task))
+        callbacks.on_multirun_end(config=master, config_name=self.name)
+
+
+@contextmanager
+def session(arguments: Arguments) -> Iterator[Session]:
+    folder = new_name()
     OmegaConf.register_new_resolver("qrl_folder", lambda *_: folder, replace=True)
     search = create_config_search_path("pkg://qrl.conf")
-    if flags.config_dir:
-        if not Path(flags.config_dir).is_dir():
-            raise BadInput(f"--config-dir {flags.config_dir} is not a folder.")
-        place = f"file://{Path(flags.config_dir).absolute()}"
-        search.prepend("command-line", place, SearchPathQuery(provider="schema"))
-
+    if arguments.config_dir:
+        search.prepend(
+            "command-line", f"file://{arguments.config_dir}", SearchPathQuery(provider="schema")
+        )
     outer = GlobalHydra.instance().hydra  # the caller may be a Hydra program itself
-    GlobalHydra.instance().clear()
     version.setbase("1.3")
     try:
-        hydra = Hydra.create_main_hydra2("qrl", search)
-        may_sweep = (
-            flags.config_name or arguments.value("experiment") or arguments.value("hydra.mode")
-        )
-        if flags.hydra_help:
-            hydra.hydra_help(name, parser, flags)
-        elif flags.cfg:
-            hydra.show_cfg(name, overrides, flags.cfg, flags.package, flags.resolve)
-        elif flags.info:
-            hydra.show_info(flags.info, name, overrides)
-        elif flags.multirun or (may_sweep and hydra.get_mode(name, overrides) == RunMode.MULTIRUN):
-            hydra.multirun(name, task, [*overrides, "hydra.mode=MULTIRUN"])
-        else:
-            hydra.run(name, task, overrides)
+        hydra = GlobalHydra.instance().hydra = Hydra("qrl", SweepLoader(search))
+        yield Session(hydra, arguments)
     except (HydraException, OmegaConfBaseException) as error:
         raise _explain(error) from None
     finally:
@@ -65,7 +126,9 @@ def _explain(error: Exception) -> BadInput:
     named = re.search(r"'([^']*)'", message)
     name = named[1] if named else ""
     if isinstance(error, MissingConfigException) and error.options:
-        group, _, option = name.rpartition("/")
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
+        if group.startswith("hydra/") and (extra := EXTRAS.get(option.partition("_")[0])):
+            return BadInput(f"{group}={option} needs a plugin: pip install 'qrl-finance[{extra}]'.")
         return BadInput(f"{group} must be one of {', '.join(error.options)}, not {option}.")
     if isinstance(error, OverrideParseException):
         return BadInput(f"cannot read the override {error.override}: {one_line(error)}")

@@ -20,3 +20,10 @@ def black_scholes(
     # erfc(-d / sqrt(2)) is 2 N(d), and keeps its precision far out of the money.
     twice = (centre + half).erfc_().mul_(forward.exp()).sub_((centre - half).erfc_())
     return twice.mul_(torch.exp(-rate_time - math.log(2)) * sign)
+
+
+def standardised(
+    moneyness: Tensor, variance: Tensor, rate_time: Tensor, yield_time: Tensor
+) -> Tensor:
+    """d1, of which delta is the normal distribution function and gamma the density."""
+    return (moneyness + (rate_time - yield_time) + variance / 2) / variance.sqrt().clamp_min(1e-12)

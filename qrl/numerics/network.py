@@ -85,6 +85,16 @@ class Adam:
         self.gradient = network.copy()
         self.mean, self.square, self.late = network.weights.new_zeros(3, len(network.weights))
 
+    def snapshot(self) -> dict[str, Tensor]:
+        moments = torch.stack([self.network.weights, self.mean, self.square, self.late])
+        return {"moments": moments, "done": torch.tensor(self.done, device="cpu")}
+
+    def restore(self, saved: dict[str, Tensor]) -> None:
+        live = self.network.weights, self.mean, self.square, self.late
+        for tensor, moment in zip(live, saved["moments"], strict=True):
+            tensor.copy_(moment)
+        self.done = int(saved["done"])
+
     def step(self, tape: Tape, slope: Tensor) -> None:
         self.network.backward(tape, slope, self.gradient)
         gradient, (first, second) = self.gradient.weights, self.DECAYS

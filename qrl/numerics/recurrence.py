@@ -1,5 +1,6 @@
 """Sums along the dates of many paths at once."""
 
+import torch
 from torch import Tensor
 
 
@@ -11,3 +12,9 @@ def backward_sum(terms: Tensor, carry: Tensor) -> Tensor:
         carry[:-span] = carry[:-span] * carry[span:]
         span *= 2
     return total
+
+
+def discounted(rewards: Tensor, discount: float) -> Tensor:
+    """The sum along the first axis of discount^t * rewards[t]."""
+    steps = torch.arange(len(rewards), device=rewards.device, dtype=rewards.dtype)
+    return discount**steps @ rewards

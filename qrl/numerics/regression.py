@@ -20,6 +20,13 @@ class Spline:
     density: Tensor  # (*batch, 1), cells per unit of x
     pieces: Tensor  # (3, *batch, cells, terms), the polynomial in each cell
 
+    @classmethod
+    def zeros(
+        cls, batch: tuple[int, ...], cells: int, terms: int, device: torch.device
+    ) -> "Spline":
+        shapes = (*batch, 1), (*batch, 1), (3, *batch, cells, terms)
+        return cls(*(torch.zeros(shape, device=device) for shape in shapes))
+
     def __getitem__(self, index: int | slice) -> "Spline":
         """The splines at `index` along the first of the leading axes."""
         return Spline(self.low[index], self.density[index], self.pieces[:, index])

@@ -1,93 +1,150 @@
 """One table of many runs: a row for each agent and case, with the seeds pooled."""
 
-import json
-import math
 from collections import defaultdict
 from collections.abc import Iterable
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
-from qrl.config.fields import flatten, spell
+from qrl.config.fields import spell
+from qrl.reports.pools import Pool, Settings, beaten, by_problem
 from qrl.reports.published import published
 from qrl.reports.run import describe, shortened
 from qrl.reports.table import Cell, Column, Table, price_style
-from qrl.results.record import Result
 
 ALWAYS_SHOWN = ("agent", "env.shaping", "env.steps")
-Settings = dict[str, Any]
+# Metrics that have a column wherever some run has them, and how soon a narrow terminal drops it.
+METRICS = {
+    "shortfall": 7,
+    "european": 11,
+    "black_scholes": 8,
+    "q_price": 8,
+    "initial_hedge": 9,
+    "std_cost": 7,
+    "logged_std_cost": 10,
+    "training_value": 7,
+    "profit_after_costs": 10,
+    "turnover": 10,
+}
+MOST_VERDICTS = 24
 
 
-def comparison_table(results: list[Result]) -> Table:
-    """Only runs that differ in nothing but the seed share a row. A failed run has its own."""
-    groups: dict[str, list[Result]] = defaultdict(list)
-    for index, result in enumerate(results):
-        alike = json.dumps(_settings(result), sort_keys=True)
-        groups[alike if result.ok else f"failed {index}"].append(result)
-    pools = [_one_per_seed(runs) for runs in groups.values()]
-    done = [runs[0] for runs in pools if runs[0].ok]
-    settings = [_settings(runs[0]) for runs in pools]
-    keys = _telling_keys(settings, [_settings(run) for run in done])
-    money = price_style(min((run.config["env"]["strike"] for run in done), default=100))
-
-    short = [key.rpartition(".")[2] for key in keys]
-    columns = [
-        Column(name if short.count(name) == 1 else key, rank=0 if needed else 5)
-        for (key, needed), name in zip(keys.items(), short, strict=True)
-    ]
-    columns += [
+def comparison_table(pools: list[Pool]) -> Table:
+    done = [pool for pool in pools if pool.first.ok]
+    settings = [pool.settings for pool in pools]
+    keys = _telling_keys(settings, [pool.settings for pool in done])
+    money = price_style(min((pool.first.unit for pool in done), default=100))
+    figures = [
         Column("agent"),
-        Column("shaping", rank=_varies(settings, "env.shaping") is False),
-        Column("dates", ".0f", _varies(settings, "env.steps") is False),
+        Column("shaping", rank=not _varies(settings, "env.shaping")),
+        Column("dates", ".0f", not _varies(settings, "env.steps")),
         Column("seeds", ".0f", 9),
         Column("value", money),
-        Column("stderr", money, 2),
-        Column("spread", money, 4),
+        Column("stderr", money, 4),
+        Column("over seeds", money, 2),
+        Column("worst", money, 5),
         Column("low", money, 3),
         Column("high", money, 3),
         Column("benchmark", money),
         Column("gap", money, 6),
-        Column("shortfall", money, 7),
-        Column("european", money, 11),
+        *(
+            Column(name, ".4f" if name == "initial_hedge" else money, rank)
+            for name, rank in METRICS.items()
+        ),
         Column("published", ".6g", 8),
         Column("published low", ".6g", 10),
         Column("published high", ".6g", 10),
         Column("published fd", ".6g", 11),
         Column("transitions", ",.0f", 12),
         Column("seconds", ".2f", 8),
-        Column("error"),
+        Column("error", rank=13),
+    ]
+    short = [key.rpartition(".")[2] for key in keys]
+    taken = short + [column.name for column in figures]
+    columns = [
+        Column(name if taken.count(name) == 1 else key, rank=0 if needed else 5)
+        for (key, needed), name in zip(keys.items(), short, strict=True)
     ]
     rows: list[list[Cell]] = []
-    for runs, chosen in zip(pools, settings, strict=True):
-        cells = _figures(runs) | {
-            "agent": runs[0].agent,
-            "shaping": "on" if chosen.get("env.shaping") else "off",
-            "dates": chosen.get("env.steps"),
-        }
-        case = [shortened(spell(chosen[key])) if key in chosen else None for key in keys]
-        rows.append([*case, *(cells.get(column.name) for column in columns[len(keys) :])])
-    used = [index for index in range(len(columns)) if any(row[index] is not None for row in rows)]
+    for pool in pools:
+        cells, chosen = _figures(pool), pool.settings
+        case = [None if chosen.get(key) is None else shortened(spell(chosen[key])) for key in keys]
+        rows.append([*case, *(cells.get(column.name) for column in figures)])
 
-    notes = ["low and high are the 95% interval of the true price; gap is value less benchmark."]
-    if any(len(runs) > 1 for runs in pools):
-        notes.append("Figures are means over seeds; spread is the value's deviation among them.")
-    notes += sorted({found.source for run in done if (found := published(run.config))})
-    one_problem = done and not any(key.startswith(("env", "simulator")) for key in keys)
-    return Table(
-        describe(done[0]) if one_problem else f"Comparison of {len(results)} runs",
-        [columns[index] for index in used],
-        [[row[index] for index in used] for row in rows],
-        notes,
+    notes = [
+        *_verdicts(pools),
+        "low and high are a run's 95% interval; gap is value less benchmark.",
+    ]
+    if any(len(pool.runs) > 1 for pool in pools):
+        notes.append(
+            "Figures are means over seeds; 'over seeds' is half the width of that mean's 95% interval."
+        )
+    notes += sorted({found.source for pool in done if (found := published(pool.first.config))})
+    runs = sum(len(pool.runs) for pool in pools)
+    title = (
+        describe(done[0].first) if len(by_problem(done)) == 1 else f"Comparison of {runs:,} runs"
     )
+    return Table(title, columns + figures, rows, notes).without_empty_columns()
 
 
-def _settings(result: Result) -> Settings:
-    settings = flatten(result.config)
-    return {key: value for key, value in settings.items() if key not in ("seed", "plots")}
+def labels(pools: list[Pool]) -> list[str]:
+    """Each pool by its agent, and by whatever else tells it from the others."""
+    settings = [pool.settings for pool in pools]
+    keys = [key for key, needed in _telling_keys(settings, settings).items() if needed]
+    keys += [key for key in ALWAYS_SHOWN[1:] if _varies(settings, key)]
+    return [" ".join([str(pool.first.agent), *_spelled(pool.settings, keys)]) for pool in pools]
 
 
-def _one_per_seed(runs: list[Result]) -> list[Result]:
-    """A repeat of a run is the same numbers again, and would overstate the evidence."""
-    return list({str(run.seed): run for run in runs}.values())
+def case_names(groups: list[list[Pool]]) -> list[str]:
+    """Each problem by what tells it from the others."""
+    firsts = [
+        {
+            key: value
+            for key, value in group[0].settings.items()
+            if key.startswith(("env", "simulator")) and key != "env.shaping"
+        }
+        | {"agent": ""}
+        for group in groups
+    ]
+    keys = [key for key, needed in _telling_keys(firsts, firsts).items() if needed]
+    if _distinct(firsts, keys) < len(groups):
+        keys.append("env.steps")
+    return [" ".join(_spelled(chosen, keys)) for chosen in firsts]
+
+
+def _spelled(chosen: Settings, keys: list[str]) -> list[str]:
+    return [
+        f"{key.rpartition('.')[2]}={shortened(spell(chosen[key]))}"
+        for key in keys
+        if chosen.get(key) is not None
+    ]
+
+
+def _verdicts(pools: list[Pool]) -> list[str]:
+    groups, verdicts = by_problem(pools), list[str]()
+    for case, rivals in zip(case_names(groups) if len(groups) > 1 else [""], groups, strict=False):
+        if len(rivals) < 2 or len(verdicts) == MOST_VERDICTS:
+            continue
+        if max(len(pool.runs) for pool in rivals) < 2:
+            return ["With one seed each, the data cannot say which is better."]
+        (best, worse), names = (
+            beaten(rivals),
+            dict(zip(map(id, rivals), labels(rivals), strict=True)),
+        )
+        level = [
+            names[id(pool)]
+            for pool in rivals
+            if pool is not best and all(pool is not x for x in worse)
+        ]
+        said = [
+            f"is better than {names[id(pool)]} by {abs(best.mean - pool.mean):.2g}"
+            for pool in worse[:5]
+        ]
+        said += [f"is better than {len(worse) - 5} more"] * (len(worse) > 5)
+        said += [f"cannot be told from {', '.join(level[:5])}{', ...' * (len(level) > 5)}"] * bool(
+            level
+        )
+        verdicts.append(f"{case}{': ' * bool(case)}{names[id(best)]} {'; '.join(said)}.")
+    return verdicts
 
 
 def _varies(settings: list[Settings], key: str) -> bool:
@@ -95,7 +152,7 @@ def _varies(settings: list[Settings], key: str) -> bool:
 
 
 def _telling_keys(settings: list[Settings], done: list[Settings]) -> dict[str, bool]:
-    """The keys that differ among the rows, each with whether those before it already tell as much.
+    """The keys that differ among the rows, each with whether those before it fail to tell as much.
 
     An agent's keys are compared among runs of that agent alone.
     """
@@ -104,11 +161,11 @@ def _telling_keys(settings: list[Settings], done: list[Settings]) -> dict[str, b
     for key in dict.fromkeys(key for chosen in settings for key in chosen):
         if key in ALWAYS_SHOWN:
             continue
-        # A refused job's strike was never filled in, which is no difference.
-        rows = done if key in ("env.strike", "simulator.assets") else settings
+        # A refused job's null keys were never filled in, which is no difference.
+        rows = done + [chosen for chosen in settings if chosen.get(key) is not None]
         by_agent = defaultdict(list)
         for chosen in rows:
-            by_agent[chosen["agent"] if key.startswith("agent.") else ""].append(chosen)
+            by_agent[spell(chosen.get("agent")) if key.startswith("agent.") else ""].append(chosen)
         if any(_varies(alike, key) for alike in by_agent.values()):
             keys[key] = _distinct(settings, [*known, key]) > _distinct(settings, known)
             known.append(key)
@@ -119,33 +176,36 @@ def _distinct(settings: list[Settings], keys: list[str]) -> int:
     return len({spell([chosen.get(key) for key in keys]) for chosen in settings})
 
 
-def _figures(runs: list[Result]) -> dict[str, Cell]:
-    first = runs[0]
+def _figures(pool: Pool) -> dict[str, Cell]:
+    first, runs, shaping = pool.first, pool.runs, pool.settings.get("env.shaping")
+    dates = first.metrics.get("dates", pool.settings.get("env.steps"))
+    cells: dict[str, Cell] = {
+        "agent": spell(first.agent),
+        "shaping": None if shaping is None else "on" if shaping else "off",
+        "dates": dates if isinstance(dates, int) else None,
+    }
     if not first.ok:
-        return {"value": "failed", "error": f"seed {first.seed}: {first.error}"}
-    values = [run.value or 0.0 for run in runs]
-    value, paper = fmean(values), published(first.config)
-    return {
+        return cells | {"value": "failed", "error": f"seed {first.seed}: {first.error}"}
+    paper, stages = published(first.config), ("train", "evaluate", "bound")
+    return cells | {
         "seeds": len(runs),
-        "value": value,
-        "stderr": math.hypot(*(run.stderr or 0.0 for run in runs)) / len(runs),
-        "spread": stdev(values) if len(runs) > 1 else None,
+        "value": pool.mean,
+        "stderr": pool.stderr,
+        "over seeds": pool.half_width,
+        "worst": (max if first.minimise else min)(pool.values.values()) if len(runs) > 1 else None,
         "low": _mean(run.interval[0] for run in runs if run.interval),
         "high": _mean(run.interval[1] for run in runs if run.interval),
         "benchmark": first.benchmark.value if first.benchmark else "none",
-        "gap": value - first.benchmark.value if first.benchmark else None,
-        "seconds": _mean(
-            sum(run.seconds.get(stage, 0) for stage in ("train", "evaluate", "bound"))
-            for run in runs
-        ),
+        "gap": pool.mean - first.benchmark.value if first.benchmark else None,
+        "seconds": _mean(sum(run.seconds.get(stage, 0) for stage in stages) for run in runs),
+        "error": next((f"seed {run.seed}: {run.breach}" for run in runs if run.breach), None),
         **{
-            name: _mean(run.metrics[name] for run in runs if name in run.metrics)
-            for name in ("shortfall", "european", "transitions")
+            name: _mean(run.metrics.get(name) for run in runs) for name in (*METRICS, "transitions")
         },
         **(paper.figures if paper else {}),
     }
 
 
-def _mean(values: Iterable[float]) -> float | None:
-    found = list(values)
+def _mean(values: Iterable[Any]) -> float | None:
+    found = [value for value in values if isinstance(value, int | float)]
     return fmean(found) if found else None

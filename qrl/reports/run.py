@@ -1,81 +1,159 @@
 """The tables of a single run."""
 
 from dataclasses import astuple
+from typing import Any
 
-from qrl.config.fields import flatten, parse, spell
-from qrl.config.job import JobConfig
-from qrl.config.simulators import SabrConfig
-from qrl.reports.table import Cell, Column, Table, price_style
+from qrl.config.fields import flatten, spell
+from qrl.reports.table import Cell, Column, Styled, Table, price_style
 from qrl.results.record import CurvePoint, Result
 
-BENCHMARKS = {"binomial": "Binomial tree", "finite_differences": "QuantLib finite differences"}
+BENCHMARKS = {
+    "binomial": "Binomial tree",
+    "finite_differences": "QuantLib finite differences",
+    "almgren_chriss": "Almgren and Chriss",
+}
+MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
+# What a table calls each metric, in its order, and how it is shown. A key may name its env.
+METRICS = {
+    "shortfall": ("Shortfall of the policy on the tree", MONEY),
+    "on_dates": ("Learned, before extrapolating", MONEY),
+    "extrapolation_error": ("Allowed for extrapolating", MONEY),
+    "continuous_exercise": ("Continuous exercise", MONEY),
+    "european": ("European", MONEY),
+    "american.delta": ("Delta", PLAIN),
+    "gamma": ("Gamma", PLAIN),
+    "vega": ("Vega", PLAIN),
+    "theta": ("Theta, a year", PLAIN),
+    "rho": ("Rho", PLAIN),
+    "early_exercise_probability": ("Chance of early exercise", SHARE),
+    "mean_exercise_time": ("Mean time of exercise, if any", PLAIN),
+    "black_scholes": ("Black-Scholes", MONEY),
+    "q_price": ("Price by the Q-function", MONEY),
+    "mean_cost": ("Mean cost", MONEY),
+    "trading_costs": ("Of which, costs of trading", MONEY),
+    "risk_premium": ("Risk premium", MONEY),
+    "cross_sectional_price": ("With cross-sectional variances", MONEY),
+    "hedging.delta": ("Ask with delta hedging", MONEY),
+    "whalley_wilmott": ("Ask with Whalley and Wilmott's band", MONEY),
+    "initial_hedge": ("First hedge, in shares", PLAIN),
+    "std_cost": ("Deviation of the cost", MONEY),
+    "delta_std_cost": ("  with delta hedging", MONEY),
+    "logged_std_cost": ("  with the logged positions", MONEY),
+    "tail": ("Tail loss, beyond the mean", MONEY),
+    "delta_tail": ("  with delta hedging", MONEY),
+    "backtest_mean_error": ("Backtest: mean hedging error", MONEY),
+    "backtest_std": ("Backtest: deviation", MONEY),
+    "backtest_delta_std": ("  with delta hedging", MONEY),
+    "backtest_tail": ("Backtest: tail loss", MONEY),
+    "backtest_delta_tail": ("  with delta hedging", MONEY),
+    "shares_to_trade": ("Shares to trade now", ",.6g"),
+    "training_value": ("Value in the training market", MONEY),
+    "profit_before_costs": ("Profit before costs", MONEY),
+    "profit_after_costs": ("Profit after costs", MONEY),
+    "turnover": ("Turnover", MONEY),
+    "current_vol": ("Vol today", SHARE),
+    "training_vol": ("Vol in the training part", SHARE),
+    "held_out_vol": ("Vol in the held-out part", SHARE),
+}
+MOST_ENTRIES = 20  # of a metric that has one for each asset
 
 
 def result_table(result: Result) -> Table:
-    config, metrics = parse(JobConfig, result.config), result.metrics
-    contract, benchmark = config.env, result.benchmark
-    dates = f"{contract.steps} date{'s' * (contract.steps > 1)}"
-    shaping = "on" if contract.shaping else "off"
+    benchmark, figures = result.benchmark, result.metrics | (result.data or {})
+    theirs = benchmark.metrics if benchmark else {}
     rows: list[list[Cell]] = [
-        [f"Learned by {result.agent}, {dates}, shaping {shaping}", result.value, result.stderr]
+        [f"{result.agent}: {result.caption}", result.value, result.stderr, None]
     ]
+    if result.upper is not None:
+        rows.append(["Upper bound", result.upper, result.upper_stderr, None])
     if result.interval:
         rows += [
-            ["Upper bound", result.upper, result.upper_stderr],
-            ["95% interval, from", result.interval[0], None],
-            ["95% interval, to", result.interval[1], None],
+            [f"95% interval, {end}", edge, None, None]
+            for end, edge in zip(("from", "to"), result.interval, strict=True)
         ]
     if benchmark:
-        name = BENCHMARKS.get(benchmark.name, benchmark.name.capitalize())
-        rows.append([f"{name}, {dates}", benchmark.value, benchmark.error])
+        name = BENCHMARKS.get(benchmark.name, benchmark.name.replace("_", " ").capitalize())
+        same = ", same dates" * (benchmark.name in ("binomial", "finite_differences"))
+        rows.append([name + same, benchmark.value, benchmark.error, None])
     else:
-        rows.append(["Benchmark", "none", None])
-    tree = benchmark is not None and benchmark.name == "binomial"
-    labels = {
-        "shortfall": "Shortfall of the policy on that tree",
-        "continuous_exercise": "Continuous exercise",
-        "european": "European (Black-Scholes)" if tree else "European",
-    }
-    rows += [[label, metrics[key], None] for key, label in labels.items() if key in metrics]
+        rows.append(["Benchmark", "none", None, None])
+    for key, (label, style) in METRICS.items():
+        name = key.removeprefix(f"{result.env}.")
+        if name in figures and not (
+            name == "continuous_exercise" == getattr(benchmark, "name", "")
+        ):
+            label += " (Black-Scholes)" * (name == "european" and "shortfall" in figures)
+            rows += _rows(
+                label, style, figures[name], figures.get(f"{name}_stderr"), theirs.get(name)
+            )
 
-    seconds, style = result.seconds, price_style(contract.strike)
-    origin = (
-        f"Policy from {config.run}"
-        if config.run
-        else f"Trained on {metrics['transitions']:,} transitions in {seconds['train']:.2f} s"
-    )
-    spent = seconds["evaluate"] + seconds["bound"]
-    notes = [f"{origin}; valued on {metrics['paths']:,} fresh paths in {spent:.2f} s."]
-    if isinstance(market := config.simulator, SabrConfig):
-        future = " The dividend equals the rate: this is an option on a future."
-        notes.append(
-            f"Alpha amounts to a lognormal vol of {market.typical_vol(0):.1%}."
-            + future * (market.dividend == market.rate)
+    style = price_style(result.unit)
+    columns = [
+        Column("quantity"),
+        *(Column(name, style) for name in ("value", "error", "benchmark")),
+    ]
+    return Table(
+        describe(result), columns, rows, [_effort(result), *result.notes]
+    ).without_empty_columns()
+
+
+def _rows(label: str, style: str, value: Any, error: Any, benchmark: Any) -> list[list[Cell]]:
+    if isinstance(value, list):
+        pairs = list(zip(value, error or [], strict=False))[:MOST_ENTRIES]
+        return [
+            row
+            for n, pair in enumerate(pairs, 1)
+            for row in _rows(f"{label}, asset {n}", style, *pair, None)
+        ]
+    styles = style, ".2g" if style == PLAIN else style, style
+    cells = zip((value, error, benchmark), styles, strict=True)
+    return [
+        [label, *(Styled.of(x, own) if own and isinstance(x, float) else x for x, own in cells)]
+    ]
+
+
+def _effort(result: Result) -> str:
+    seconds, transitions = result.seconds, result.metrics.get("transitions")
+    origin = f"Trained on {spell_count(transitions)} transitions in {seconds.get('train', 0):.2f} s"
+    if result.config.get("run") or not transitions:
+        origin = (
+            f"Policy from {result.config['run']}" if result.config.get("run") else "A fixed rule"
         )
-    columns = [Column("quantity"), Column("value", style), Column("error", style)]
-    return Table(describe(result), columns, rows, notes + result.notes)
+    spent = seconds.get("evaluate", 0) + seconds.get("bound", 0)
+    paths = "held-out" if result.same_paths else f"{spell_count(result.metrics.get('paths'))} fresh"
+    return f"{origin}; valued on {paths} paths in {spent:.2f} s."
+
+
+def spell_count(count: Any) -> str:
+    return f"{count:,}" if isinstance(count, int) else "?"
 
 
 def describe(result: Result) -> str:
-    """The contract and its market in a line."""
-    values, contract = flatten(result.config), result.config["env"]
-    hidden = {"drift"} | (
-        {"assets", "correlation"} if values.get("simulator.assets") == 1 else set()
-    )
-    market = [
-        f"{key.removeprefix('simulator.')} {shortened(spell(value))}"
-        for key, value in values.items()
-        if key.startswith("simulator.") and key.removeprefix("simulator.") not in hidden
-    ]
-    return (
-        f"American {contract['payoff']}, strike {spell(contract['strike'])}, "
-        f"maturity {spell(contract['maturity'])}; {result.simulator}: {', '.join(market)}"
-    )
+    """The problem and its market in a line."""
+    values = flatten(result.config)
+    hidden = {"steps", "shaping", "exercise", "days_a_year"}
+    if values.get("simulator.assets") == 1:
+        hidden |= {"assets", "correlation"}
+    if "env.objective" in values:
+        hidden |= {"qlbs": {"level", "cost"}, "entropic": {"level", "hedge"}}.get(
+            str(values["env.objective"]), {"risk_aversion", "hedge"}
+        )
+
+    def keys(group: str) -> str:
+        return ", ".join(
+            f"{name} {f'{value:.7g}' if isinstance(value, float) else shortened(spell(value), 28)}"
+            for key, value in values.items()
+            if (name := key.removeprefix(f"{group}.")) != key
+            and name not in hidden
+            and value is not None
+        )
+
+    return f"{result.env}: {keys('env')}; {result.simulator}: {keys('simulator')}"
 
 
-def shortened(text: str) -> str:
+def shortened(text: str, longest: int = 24) -> str:
     """A long list by its ends."""
-    if len(text) <= 18 or not text.startswith("["):
+    if len(text) <= longest or not text.startswith("[") or not text[-2].isdecimal():
         return text
     return f"{text.partition(',')[0]},..,{text.rpartition(',')[2]}"
 

@@ -1,4 +1,4 @@
-"""A table as data, and as CSV and Markdown. Text stays text in each."""
+"""A table as data, and as CSV, Markdown and LaTeX. Text stays text in each."""
 
 import csv
 import io
@@ -10,6 +10,23 @@ from pathlib import Path
 from qrl.results.folder import write
 
 Cell = str | int | float | None
+LATEX = str.maketrans(
+    {char: "\\" + char for char in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+
+
+class Styled(float):
+    """A number that is shown in its own way, and not in its column's."""
+
+    style = ""
+
+    @classmethod
+    def of(cls, value: float, style: str) -> "Styled":
+        styled = cls(value)
+        styled.style = style
+        return styled
 
 
 @dataclass(frozen=True)
@@ -47,14 +64,34 @@ class Table:
         blocks = [f"**{_escaped(self.title)}**", "\n".join(body), *map(_escaped, self.notes)]
         return "\n\n".join(blocks) + "\n"
 
+    def latex(self) -> str:
+        def line(cells: list[str]) -> str:
+            # A row that opened with a bracket or a star would be read as the last one's option.
+            return "{}" + " & ".join(cell.translate(LATEX) for cell in cells) + r" \\"
+
+        aligned = "".join("r" if column.style else "l" for column in self.columns)
+        title, *notes = (printable(text).translate(LATEX) for text in (self.title, *self.notes))
+        header = line([printable(column.name) for column in self.columns])
+        body = [r"\hline", header, r"\hline", *map(line, self.shown()), r"\hline"]
+        table = [rf"\begin{{tabular}}{{{aligned}}}", *body, r"\end{tabular}"]
+        notes = [rf"\par{{\small {note}}}" for note in notes]
+        lines = [r"\begin{table}", r"\centering", rf"\caption{{{title}}}", *table, *notes]
+        return "\n".join([*lines, r"\end{table}", ""])
+
+    def without_empty_columns(self) -> "Table":
+        used = [i for i in range(len(self.columns)) if any(row[i] is not None for row in self.rows)]
+        rows = [[row[index] for index in used] for row in self.rows]
+        return Table(self.title, [self.columns[index] for index in used], rows, self.notes)
+
     def save(self, folder: Path, name: str) -> None:
         write(folder / f"{name}.csv", self.csv())
         write(folder / f"{name}.md", self.markdown())
+        write(folder / f"{name}.tex", self.latex())
 
 
-def price_style(strike: float) -> str:
-    """Enough decimals to show a millionth of the strike, which is about the finest error."""
-    return f".{max(7 - math.ceil(math.log10(strike) - 0.3), 2)}f"
+def price_style(unit: float) -> str:
+    """Enough decimals to show a millionth of the unit, which is about the finest error."""
+    return f".{max(7 - math.ceil(math.log10(max(unit, 1e-12)) - 0.3), 0)}f"
 
 
 def printable(text: str) -> str:
@@ -65,6 +102,8 @@ def printable(text: str) -> str:
 def _show(cell: Cell, style: str) -> str:
     if cell is None:
         return ""
+    if isinstance(cell, Styled):
+        style = cell.style
     return printable(cell) if isinstance(cell, str) else format(cell, style and f"z{style}")
 
 

@@ -1,21 +1,23 @@
 """Run folders. They are data: reading one parses JSON, plain YAML and safetensors, and no more."""
 
+import csv
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import yaml
 
-from qrl.config.fields import parse, plain
-from qrl.config.job import JobConfig
 from qrl.errors import BadInput
-from qrl.results.record import Result
+from qrl.results.record import CurvePoint, Result
 
-CONFIG, RESULT, POLICY = "config.yaml", "result.json", "policy.safetensors"
+CONFIG, RESULT, CURVE = "config.yaml", "result.json", "learning_curve.csv"
+POLICY, CHECKPOINT = "policy.safetensors", "checkpoint.safetensors"
+PRICES, ROWS, PLAN = "prices.csv", "rows.jsonl", "plan.json"
 
 
 def new_name() -> str:
@@ -23,12 +25,13 @@ def new_name() -> str:
     return f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(3)}"
 
 
-def write(path: Path, content: str | bytes) -> None:
+@contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
     """A reader finds the whole file or none of it, whenever the writer is stopped."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -36,26 +39,42 @@ def write(path: Path, content: str | bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def write(path: Path, content: str | bytes) -> None:
+    with writing(path) as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def refuse_if_used(folder: Path) -> None:
+    """A run starts only where there is nothing that it could overwrite."""
+    ours = {".yaml", ".json", ".jsonl", ".safetensors", ".csv", ".md", ".tex", ".png", ".html"}
+    if folder.is_dir() and any(path.suffix in ours for path in folder.iterdir()):
+        raise _taken(folder)
+
+
 def claim(folder: Path, config: dict[str, Any]) -> None:
-    """Start a run in `folder`, unless anything is there that the run could overwrite."""
-    taken = BadInput(
-        f"{folder} is not empty, and a run needs a folder of its own. "
-        "Choose another hydra.run.dir or hydra.sweep.dir."
-    )
-    ours = {".yaml", ".json", ".safetensors", ".csv", ".md", ".png"}
-    if any(path.suffix in ours for path in folder.iterdir()):
-        raise taken
+    refuse_if_used(folder)
     try:
         (folder / CONFIG).touch(exist_ok=False)
     except FileExistsError:
-        raise taken from None
+        raise _taken(folder) from None
+    write_config(folder, config)
+
+
+def write_config(folder: Path, config: dict[str, Any]) -> None:
     write(folder / CONFIG, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+
+
+def _taken(folder: Path) -> BadInput:
+    return BadInput(
+        f"{folder} is not empty, and a run needs a folder of its own. Choose another "
+        "hydra.run.dir or hydra.sweep.dir, or finish what is there with resume=FOLDER."
+    )
 
 
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Turns whatever is wrong with a file of a run folder into one line that names it."""
-    faults += (OSError, ValueError, TypeError, KeyError, RecursionError)
+    faults += (OSError, ValueError, TypeError, KeyError, IndexError, RecursionError)
     try:
         yield
     except FileNotFoundError:
@@ -68,19 +87,40 @@ def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
 
 
 def read_result(folder: Path) -> Result:
+    """Its `run_dir` is where it was found, wherever it was written."""
     with reading(folder / RESULT):
-        result = Result.from_json((folder / RESULT).read_bytes())
-        if result.ok:
-            parse(JobConfig, result.config)
-    return result
+        return replace(Result.from_json((folder / RESULT).read_bytes()), run_dir=str(folder))
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """The checked config of a run that finished well."""
-    if not (result := read_result(folder)).ok:
-        raise BadInput(f"the run in {folder} failed, so it has no policy: {result.error}")
     with reading(folder / CONFIG, yaml.YAMLError):
-        return plain(parse(JobConfig, yaml.safe_load((folder / CONFIG).read_bytes())))
+        text = (folder / CONFIG).read_bytes()
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
+            raise ValueError("it holds an alias, which qrl never writes")
+        config = yaml.safe_load(text)
+        for group in ("env", "simulator", "agent", "device"):
+            if not str(config[group]["name"]).isidentifier():
+                raise ValueError(f"its {group} has no proper name")
+        return dict(config)
+
+
+def read_curve(folder: Path) -> list[CurvePoint]:
+    if not (folder / CURVE).exists():
+        return []
+    with reading(folder / CURVE, csv.Error), (folder / CURVE).open(encoding="utf-8") as file:
+        rows: list[Any] = [
+            [float(cell) if cell else None for cell in row] for row in list(csv.reader(file))[1:]
+        ]
+        return [CurvePoint(int(row[0]), float(row[1]), float(row[2]), *row[3:]) for row in rows]
+
+
+def find_runs(folder: Path) -> list[Path]:
+    """The run folders in and below this one, finished or not."""
+    runs = [
+        Path(place) for place, _, files in os.walk(folder) if RESULT in files or CONFIG in files
+    ]
+    # Shorter first puts a sweep's numbered jobs in their order.
+    return sorted(runs, key=lambda run: (str(run.parent), len(run.name), run.name))
 
 
 def find_results(folders: list[Path]) -> tuple[list[Result], list[Path]]:
@@ -88,11 +128,9 @@ def find_results(folders: list[Path]) -> tuple[list[Result], list[Path]]:
     finished: dict[Path, Result] = {}
     unfinished = []
     for folder in folders:
-        runs = {path.parent for name in (RESULT, CONFIG) for path in folder.rglob(name)}
-        # Shorter first puts a sweep's numbered jobs in their order.
-        runs_in_order = sorted(runs, key=lambda run: (run.parent, len(run.name), run.name))
-        done = [run for run in runs_in_order if (run / RESULT).exists()]
+        runs = find_runs(folder)
+        done = [run for run in runs if (run / RESULT).exists()]
         for run in done or [folder]:
             finished[run.resolve()] = read_result(run)
-        unfinished += [run for run in runs_in_order if not (run / RESULT).exists()]
+        unfinished += sorted(set(runs) - set(done))
     return list(finished.values()), unfinished

@@ -1,7 +1,7 @@
 """The result of one run, as `--json` prints it and result.json holds it."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 FORMAT = 1
@@ -12,14 +12,17 @@ class Benchmark:
     name: str
     value: float
     error: float
+    metrics: dict[str, Any] = field(default_factory=dict)  # its figures for the result's metrics
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`value` is what the frozen policy earns on fresh paths. What does not apply is None."""
+    """`value` is what the frozen policy achieves on fresh paths. What does not apply is None."""
 
     format: int = FORMAT
     status: str
+    id: str | None = None  # of a book's row
+    row: int | None = None
     env: str
     agent: str
     simulator: str
@@ -31,10 +34,16 @@ class Result:
     upper_stderr: float | None = None
     interval: tuple[float, float] | None = None
     benchmark: Benchmark | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    data: dict[str, Any] | None = None  # of a price history
     seconds: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     error: str | None = None
+    breach: str | None = None  # a check that the user asked for, and that the value fails
+    minimise: bool = False  # whether the value is a cost
+    same_paths: bool = False  # whether every seed is valued on the same recorded paths
+    caption: str = ""  # what a table says beside the value
+    unit: float = 100.0  # an amount of which a table shows a millionth
     run_dir: str | None = None
     config: dict[str, Any]
 
@@ -42,8 +51,21 @@ class Result:
     def ok(self) -> bool:
         return self.status == "ok"
 
+    def within(self, max_gap: float | None) -> "Result":
+        """This result, in breach if its value is further than that from its benchmark."""
+        if max_gap is None or self.value is None:
+            return self
+        if self.benchmark is None:
+            return replace(self, breach="eval.max_gap cannot be checked: there is no benchmark.")
+        if (gap := abs(self.value - self.benchmark.value)) <= max_gap:
+            return self
+        return replace(
+            self,
+            breach=f"the value is {gap:.3g} from its benchmark, and eval.max_gap is {max_gap:g}.",
+        )
+
     def to_json(self, indent: int | None = None) -> str:
-        return json.dumps(asdict(self), indent=indent, allow_nan=False)
+        return json.dumps(vars(self), indent=indent, allow_nan=False, default=vars)
 
     @classmethod
     def of(cls, config: dict[str, Any], **outcome: Any) -> "Result":
@@ -58,7 +80,7 @@ class Result:
     @classmethod
     def from_json(cls, text: str | bytes) -> "Result":
         """Raises ValueError, TypeError or KeyError if the text is not a result."""
-        record = json.loads(text)
+        record = json.loads(text, parse_constant=_refuse)
         if record["format"] != FORMAT:
             raise ValueError(f"its format is {record['format']!r}, and this qrl reads {FORMAT}")
         record = {item.name: record[item.name] for item in fields(cls) if item.name in record}
@@ -68,12 +90,34 @@ class Result:
             low, high = record["interval"]
             record["interval"] = low, high
         result = cls(**record)
-        numbers: list[Any] = [*dict(result.metrics).values(), *dict(result.seconds).values()]
-        numbers += [result.value, result.stderr, *(result.interval or ())] if result.ok else []
-        numbers += [result.benchmark.value, result.benchmark.error] if result.benchmark else []
-        if not all(isinstance(number, int | float) for number in numbers):
-            raise ValueError("one of its figures is not a number")
+        benchmark = result.benchmark or Benchmark("", 0, 0)
+        kinds: list[tuple[Any, Any]] = [
+            (
+                dict,
+                [
+                    result.config,
+                    result.metrics,
+                    result.seconds,
+                    result.data or {},
+                    benchmark.metrics,
+                ],
+            ),
+            (int | float, [*dict(result.seconds).values(), *(result.interval or ()), result.unit]),
+            (
+                int | float,
+                [benchmark.value, benchmark.error, *[result.value, result.stderr] * result.ok],
+            ),
+            (int | float | list, [*dict(result.metrics).values()]),
+            (str, [*result.notes, result.caption, benchmark.name]),
+            (str, [result.env, result.agent, result.simulator, result.device] * result.ok),
+        ]
+        if not all(isinstance(value, kind) for kind, values in kinds for value in values):
+            raise ValueError("one of its fields is of the wrong type")
         return result
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"it holds {constant}")
 
 
 @dataclass(frozen=True)

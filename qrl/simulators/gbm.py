@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 
 from qrl.config.simulators import GbmConfig
-from qrl.simulators.protocol import Simulator
+from qrl.simulators.protocol import Simulator, double
+from qrl.simulators.regime import Regime
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,7 @@ class Gbm(Simulator):
     def build(
         cls, config: GbmConfig, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Gbm":
-        def tensor(values: object) -> Tensor:
-            return torch.tensor(values, dtype=torch.float64, device=device)
-
-        correlation, common, mixing = tensor(config.correlation), 0.0, None
+        correlation, common, mixing = double(config.correlation, device), 0.0, None
         if isinstance(config.correlation, tuple) or config.correlation < 0:
             matrix = correlation.expand(config.assets, config.assets).clone().fill_diagonal_(1)
             variances, directions = torch.linalg.eigh(matrix)
@@ -35,14 +34,32 @@ class Gbm(Simulator):
         elif config.assets > 1:
             common = config.correlation
         return cls(
-            initial=(tensor([config.spots]) / unit).log(),
-            rate=tensor(config.rate),
-            dividend=tensor(config.dividends),
-            vol=tensor(config.each(config.vol)),
+            **cls.basics(config, unit, device),
+            vol=double(config.each(config.vol), device),
             noises=config.assets + (common > 0),
             common=common,
             mixing=mixing,
         )
+
+    @classmethod
+    def stack(cls, models: Sequence["Gbm"]) -> "Gbm":
+        """Models of one asset, along a leading axis of contracts."""
+        shapes = {
+            "initial": (1, 1),
+            "rate": (1,),
+            "dividend": (1, 1),
+            "growth": (1, 1),
+            "vol": (1, 1),
+        }
+        fields: dict[str, Any] = {
+            name: torch.stack([getattr(model, name) for model in models]).view(-1, *shape)
+            for name, shape in shapes.items()
+        }
+        return cls(noises=1, **fields)
+
+    @staticmethod
+    def moves(config: GbmConfig, signalled: bool, device: torch.device) -> Regime:
+        return Regime.moves(config.daily(), False, device)
 
     def correlate(self, noise: Tensor) -> Tensor:
         if self.mixing is not None:
@@ -65,7 +82,7 @@ class Gbm(Simulator):
     def _per_year(self) -> tuple[Tensor, Tensor]:
         """The drift and the variance of the log prices."""
         variance = self.vol**2
-        return (self.rate[..., None] - self.dividend - variance / 2).float(), variance.float()
+        return (self.growth - variance / 2).float(), variance.float()
 
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         (drift, variance), dt = self._per_year, dt[..., None].float()
@@ -76,12 +93,8 @@ class Gbm(Simulator):
         moves = self.step(state.new_zeros(()), noise, dt)
         return torch.cat([state[None], moves]).cumsum_(0)
 
-    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
-        shift = torch.randn((paths, 1), generator=rng, device=rng.device)
-        return (self.initial + spread[..., None] * shift).float()
-
     def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
         return self.vol**2 * horizon[..., None]
 
-    def context(self, state: Tensor) -> Tensor:
-        return state[..., :0]
+    def more_volatile(self, by: Tensor) -> "Gbm":
+        return replace(self, vol=self.vol + by[..., None])

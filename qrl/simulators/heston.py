@@ -7,14 +7,15 @@ It is written in terms of (v' - E v') / xi, which stays finite as xi goes to zer
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Generator, Tensor
 
 from qrl.config.simulators import HestonConfig
 from qrl.numerics.bridge import count_parts, spread_over_parts
-from qrl.simulators.protocol import Simulator
+from qrl.simulators.protocol import Simulator, double
 
 SWITCH = 1.5  # the squared coefficient of variation above which v' is drawn from an exponential
 
@@ -35,14 +36,10 @@ class Heston(Simulator):
     def build(
         cls, config: HestonConfig, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Heston":
-        def tensor(values: object) -> Tensor:
-            return torch.tensor(values, dtype=torch.float64, device=device)
-
+        tensor = partial(double, device=device)
         typical = max(config.typical_vol(dates[-1]) ** 2, 1e-4)
         return cls(
-            initial=tensor([[math.log(config.spot / unit), config.v0]]),
-            rate=tensor(config.rate),
-            dividend=tensor([config.dividend]),
+            **cls.basics(config, unit, device, config.v0),
             kappa=tensor(max(config.kappa, 1e-6)),
             theta=tensor(config.theta),
             xi=tensor(max(config.xi, 1e-9)),
@@ -78,7 +75,7 @@ class Heston(Simulator):
             move = move + surprise * tilt - cumulant
             v = torch.addcmul(mean, surprise, xi).relu_()
         own.relu_()
-        carry = ((self.rate - self.dividend[..., 0]) * dt).float()
+        carry = (self.growth[..., 0] * dt).float()
         level = (level + carry + move).sub_(own, alpha=0.5).addcmul_(own.sqrt(), noise[..., 0])
         return torch.stack([level, v], -1)
 
@@ -90,6 +87,10 @@ class Heston(Simulator):
     def context(self, state: Tensor) -> Tensor:
         ratio = state[..., 1] / self.typical.to(state.dtype)
         return ratio.add_(0.25).log_().clamp_max_(4).div_(1.5)[..., None]
+
+    def more_volatile(self, by: Tensor) -> "Heston":
+        level, v = self.initial.unbind(-1)
+        return replace(self, initial=torch.stack([level, (v.sqrt() + by) ** 2], -1))
 
     def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)

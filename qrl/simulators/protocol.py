@@ -1,11 +1,20 @@
 """What an env may ask of a market model."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, Protocol, runtime_checkable
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import torch
 from torch import Generator, Tensor
+
+from qrl.config.simulators import Market
+
+LAGS = 5  # how many recent price changes a trader is shown
+
+
+def double(values: object, device: torch.device) -> Tensor:
+    return torch.tensor(values, dtype=torch.float64, device=device)
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,26 @@ class Simulator(ABC):
     initial: Tensor  # today's state in double precision: (..., 1, factors)
     rate: Tensor
     dividend: Tensor  # the yields: (..., assets)
+    growth: Tensor  # the rates at which the prices are expected to grow: (..., assets)
     noises: int  # how many standard normals a step takes; the first ones matter most
+
+    @classmethod
+    def build(cls, config: Any, unit: float, dates: Sequence[float], device: torch.device) -> Self:
+        """The model with prices in `unit`, ready to step between these dates."""
+        raise NotImplementedError
+
+    @staticmethod
+    def basics(
+        config: Market, unit: float, device: torch.device, *factors: float
+    ) -> dict[str, Any]:
+        """The fields that all models have, given today's value of each factor that is no price."""
+        prices = (double(config.spots, device) / unit).log()
+        return {
+            "initial": torch.cat([prices, double(factors, device)])[None],
+            "rate": double(config.rate, device),
+            "dividend": double(config.dividends, device),
+            "growth": double(config.growths, device),
+        }
 
     @property
     def assets(self) -> int:
@@ -31,7 +59,11 @@ class Simulator(ABC):
 
     @abstractmethod
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        """The state `dt` later. Discounted prices, dividends reinvested, are martingales."""
+        """The state `dt` later."""
+
+    def mean_return(self, state: Tensor, dt: Tensor) -> Tensor:
+        """E[S' / S] - 1 over a step, for the first asset."""
+        return torch.expm1(self.growth[..., 0] * dt)
 
     def path(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         """`state`, and where it is after each of the steps along the first axis of the others."""
@@ -44,13 +76,57 @@ class Simulator(ABC):
     def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
         """About how much variance each log price has over the horizon: (..., assets)."""
 
-    @abstractmethod
     def context(self, state: Tensor) -> Tensor:
-        """The factors that are not prices, scaled to stay near [-1, 1]."""
+        """The factors that a policy should see beside the prices, scaled to stay near [-1, 1]."""
+        return state[..., :0]
 
-    @abstractmethod
     def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         """States around today's to explore from, with log prices about `spread` apart."""
+        shift = torch.randn((paths, 1), generator=rng, device=rng.device)
+        return self.shifted(self.initial, spread[..., None] * shift).float()
+
+    def shifted(self, state: Tensor, shift: Tensor) -> Tensor:
+        """The state with `shift` added to its log prices."""
+        prices, others = state[..., : self.assets] + shift, state[..., self.assets :]
+        return torch.cat([prices, others.expand(*prices.shape[:-1], -1)], -1)
+
+    def more_volatile(self, by: Tensor) -> Self:
+        """The model with today's lognormal vol raised by this much, for each contract."""
+        raise NotImplementedError
+
+    def bumped(self, spot: Tensor, vol: Tensor | None, rate: Tensor) -> Self:
+        """The model with these added to its log prices, its vol and its interest rate."""
+        model = self if vol is None else self.more_volatile(vol)
+        return replace(
+            model,
+            initial=self.shifted(model.initial, spot[..., None]),
+            rate=self.rate + rate,
+            growth=self.growth + rate[..., None],
+        )
+
+
+@dataclass(frozen=True)
+class Tape:
+    """Price changes, and what is known before each. All but `recent` are (steps + 1, paths)."""
+
+    recent: Tensor  # the changes before the first step: (paths, LAGS), the latest first
+    change: Tensor  # over the step that follows
+    expected: Tensor  # a mean of that change, given at least all that the trader can know
+    regime: Tensor
+    imbalance: Tensor
+
+
+class Moves(Protocol):
+    """A model of the changes in a price that is traded."""
+
+    @property
+    def regimes(self) -> int: ...
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        """About how large a change is, and how large the part of it that can be foreseen."""
+
+    def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> Tape: ...
 
 
 @runtime_checkable

@@ -20,7 +20,7 @@ from torch import Generator, Tensor
 
 from qrl.config.simulators import SabrConfig
 from qrl.numerics.bridge import count_parts, lean_towards, spread_over_parts
-from qrl.simulators.protocol import Simulator
+from qrl.simulators.protocol import Simulator, double
 
 ABSORBED = -30.0  # the log price that stands for zero
 LOWEST, SPACING, NODES = -6.0, 0.05, 280  # the grid of log d on which the two are tabulated
@@ -42,29 +42,24 @@ class Sabr(Simulator):
     def build(
         cls, config: SabrConfig, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Sabr":
-        def tensor(values: object) -> Tensor:
-            return torch.tensor(values, dtype=torch.float64, device=device)
-
         power = max(1 - config.beta, 1e-6)
         alpha = max(config.alpha * unit**-power, 1e-12)
         parts, h = count_parts(dates, config.parts(dates[-1]))
         model = cls(
-            initial=tensor([[math.log(config.spot / unit), math.log(alpha)]]),
-            rate=tensor(config.rate),
-            dividend=tensor([config.dividend]),
+            **cls.basics(config, unit, device, math.log(alpha)),
             power=power,
             nu=max(config.nu, 1e-6),
             rho=config.rho,
             vol_width=1.5 * (config.nu * math.sqrt(dates[-1]) + 0.25),
             noises=2 * parts,
-            table=tensor([]),
+            table=double([], device),
         )
-        return replace(model, table=model._match_moments(tensor(h)).float())
+        return replace(model, table=model._match_moments(double(h, device)).float())
 
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         parts = self.noises // 2
         h = (dt / parts).float()
-        half_carry = ((self.rate - self.dividend[..., 0]) * dt / parts / 2).float()
+        half_carry = (self.growth[..., 0] * dt / parts / 2).float()
         log_root = h.clamp_min(1e-30).log() / 2 - self.power * half_carry
         level, log_vol = state.unbind(-1)
         owns, shocks = spread_over_parts(noise.unflatten(-1, (parts, 2)).movedim(-1, 0)).unbind(1)
@@ -144,6 +139,11 @@ class Sabr(Simulator):
     def context(self, state: Tensor) -> Tensor:
         today = self.initial[..., 1].to(state.dtype)
         return (state[..., 1] - today).div_(self.vol_width).clamp_(-2.5, 2.5)[..., None]
+
+    def more_volatile(self, by: Tensor) -> "Sabr":
+        level, log_vol = self.initial.unbind(-1)
+        alpha = log_vol.exp() + by * (self.power * level).exp()
+        return replace(self, initial=torch.stack([level, alpha.clamp_min(1e-12).log()], -1))
 
     def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from qrl.results.record import CurvePoint, Result
 
@@ -17,6 +18,12 @@ class Watcher:
         pass
 
     def finished(self, result: Result, curve: list[CurvePoint], in_sweep: bool) -> None:
+        pass
+
+    def priced(self, row: Result) -> None:
+        """A book's rows come in order, and then its table."""
+
+    def tabulated(self, table: Any) -> None:
         pass
 
 

@@ -1,38 +1,32 @@
 """Asks a policy for its decisions and values on grids of states, and has them plotted."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
 from qrl.benchmarks.american import one_asset
 from qrl.benchmarks.binomial import exercise_region
 from qrl.config.job import Problem
 from qrl.envs.american import American
-from qrl.jobs.policies import Learned
-from qrl.reports import plots
-from qrl.results.record import CurvePoint, Result
+from qrl.referees.pricer import as_learned, exercises
+from qrl.reports import exercise_plots as plots
+from qrl.training.policies import Learned
 
 MOST_DATES = 100
 POINTS = 800
 NAMES = {"max_call": "largest price", "basket_put": "mean price", "geometric_put": "geometric mean"}
 
 
-def draw(
-    problem: Problem,
-    env: American,
-    learned: Learned,
-    curve: list[CurvePoint],
-    result: Result,
-    folder: Path,
-) -> None:
+def draw(problem: Problem, env: American, learned: Learned) -> dict[str, Figure]:
     probe = Probe(problem, env, learned)
-    agent, option = result.agent, one_asset(problem)
-    name = NAMES[problem.env.payoff] if env.market.assets > 1 else "spot"
+    agent, option = learned.lesson.agent.name, one_asset(problem)
+    name = NAMES.get(problem.env.payoff, "underlying") if env.market.assets > 1 else "spot"
     if option or env.market.assets == 1:
-        starts = {"learned boundary": env.start(1)} if option else probe.volatility_levels()
+        plain = problem.simulator.one_factor or env.factors == 1
+        starts = {"learned boundary": env.start(1)} if plain else probe.volatility_levels()
         regions = [probe.through_time(label, start) for label, start in starts.items()]
         best = None
         if option:
@@ -45,15 +39,12 @@ def draw(
         )
     else:
         t = env.steps // 2
-        title = f"Where {agent} exercises at t = {problem.env.dates[t]:.3g}"
+        title = f"Where {agent} exercises at t = {probe.times[t]:.3g}"
         title += ", other assets at today's prices" * (env.market.assets > 2)
         figure = plots.boundary([probe.two_assets(t)], None, ("asset 1", "asset 2"), title)
-    plots.save(figure, folder / "exercise_boundary.png")
     values = [probe.values(t) for t in sorted({0, env.steps // 2, env.steps - 1})]
     title = f"What {agent} thinks each action is worth"
-    plots.save(plots.q_values(values, name, title), folder / "q_values.png")
-    if curve:
-        plots.save(plots.learning_curve(curve, result), folder / "learning_curve.png")
+    return {"exercise_boundary": figure, "q_values": plots.q_values(values, name, title)}
 
 
 class Probe:
@@ -61,7 +52,7 @@ class Probe:
 
     def __init__(self, problem: Problem, env: American, learned: Learned) -> None:
         self.env, self.learned, self.strike = env, learned, problem.env.strike
-        self.times = np.array(problem.env.dates)
+        self.times = env.times[:, 0].cpu().numpy()
         self.dates = list(range(0, env.steps, math.ceil(env.steps / MOST_DATES)))
         # From just out of the money to as far in as the paths go.
         today, width, sign = float(env.centre[0]), min(float(env.width), 0.8), env.sign
@@ -76,7 +67,7 @@ class Probe:
         return state
 
     def decisions(self, t: int, state: Tensor) -> np.ndarray:
-        return self.learned.exercises(self.env.observe(t, state)).bool().cpu().numpy()
+        return exercises(self.learned, self.env.observe(t, state)).bool().cpu().numpy()
 
     def through_time(self, label: str, start: Tensor) -> plots.Region:
         state = self.along(start)
@@ -109,7 +100,7 @@ class Probe:
         return plots.Region("", self.strike * prices, self.strike * prices, np.array(rows))
 
     def values(self, t: int) -> plots.Values:
-        seen = self.learned.view(self.env.observe(t, self.along(self.env.start(1))))
+        seen = as_learned(self.learned, self.env.observe(t, self.along(self.env.start(1))))
         potential = seen.payoff - seen.gain + seen.base
         hold, exercise = (
             (value * self.strike / seen.discount).cpu().numpy()

@@ -1,0 +1,1 @@
+name: whalley_wilmott

@@ -1,0 +1,14 @@
+# @package _global_
+defaults:
+  - override /agent: qlbs_dp
+env:
+  name: hedging
+  payoff: put           # or call; European, and sold
+  strike: null          # null is the spot
+  maturity: 1.0         # in years
+  steps: null           # rebalancing dates; null is 24
+  objective: qlbs       # or entropic or cvar
+  risk_aversion: 0.001  # for each unit of currency
+  level: 0.95           # of cvar
+  cost: 0.0             # as a fraction of the value traded
+  hedge: risk           # or drift, which also bets on the expected move

@@ -1,0 +1,10 @@
+name: history
+file: null         # daily prices, as CSV or xlsx
+column: null       # null is the adjusted close, or else the close
+since: null        # leave out the rows before this date
+spot: null         # null is the last price
+vol: null          # today's; null is GARCH's
+rate: 0.05
+dividend: 0.0
+drift: null        # the growth rate, for hedging; null is rate less dividend
+days_a_year: null  # null is 252, or 365 if the prices move at weekends

@@ -1,0 +1,7 @@
+name: markov_chain
+spot: 100.0
+rate: 0.05
+dividend: 0.0
+vol: 0.2
+drift: null  # the growth rate, for hedging; null is rate less dividend
+states: 501  # an odd number

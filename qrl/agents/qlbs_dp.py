@@ -1,0 +1,84 @@
+"""QLBS by dynamic programming: the model gives each state's successors, and so its moments."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.agents.protocol import Course, Progress
+from qrl.agents.qlbs import QlbsPolicy, first_terms
+from qrl.agents.rewinding import backwards
+from qrl.config.agents import QlbsConfig
+from qrl.envs.hedging import Hedging
+from qrl.envs.logs import Terms
+from qrl.envs.situations import HedgingSituation
+from qrl.numerics.regression import Spline, SplineRegression
+
+
+@dataclass(frozen=True)
+class QlbsDp:
+    config: QlbsConfig
+
+    def untrained(self, env: Hedging) -> QlbsPolicy:
+        context = env.example().terms is not None
+        return QlbsPolicy.zeros(
+            Terms.of(env), self.config.cells or (16 if context else 32), context
+        )
+
+    def train(self, env: Hedging, rng: Generator, course: Course) -> QlbsPolicy:
+        policy = self.untrained(env)
+        policy.width.copy_(env.width * env.clock.sqrt())
+        cells, count = policy.hedge.pieces.shape[-2:]
+        paths = self.config.paths or max(round((1500 if count == 1 else 3000) * course.effort), 100)
+        regression = SplineRegression(cells, count, 0.01, env.device)
+        floor = 1e-8 * float(env.width) ** 2 / env.steps  # on the variance, for an absorbed price
+        rule, rest = env.quadrature(max(env.draws, 16)), None
+        for dates, states in backwards(env, paths, rule.draws, rng):
+            block = env.observe(dates, states[:-1])
+            systems = regression.factorise(
+                policy.coordinate(dates, block.level), first_terms(block.terms)
+            )
+            mean_moves = env.mean_move(block)
+            for t in reversed(range(dates.start, dates.stop)):
+                index = block.index(t)
+                seen, system, mean_move = (
+                    env.observe(t, states[index]),
+                    systems[index],
+                    mean_moves[index],
+                )
+                value, shares = policy.outline(t, seen.worth)
+                parts = zip(
+                    *env.successors(slice(t, t + 1), states[index, None], rule, rng), strict=True
+                )
+                afters, weights = (list(part) for part in parts)
+                weight = torch.cat(weights, -1)[:, 0]
+                move = env.move(
+                    t, seen.worth, torch.cat([after.worth for after in afters], -1)[:, 0]
+                )
+                following = torch.cat([_value(policy, rest, after) for after in afters], -1)[:, 0]
+
+                # Moments of what the outline's own hedge leaves, which is small and quiet.
+                left = following - value - shares * move
+                move -= (weight * move).sum(0)
+                variance = (weight * move * move).sum(0).clamp_min_(floor)
+                hedge, lean = (weight * move * left).sum(0) / variance, torch.zeros_like(variance)
+                policy.hedge[t] = system.fit(hedge)
+                if env.config.hedge == "drift":
+                    lean = mean_move * seen.worth / variance
+                    policy.lean[t] = system.fit(lean)
+                target = (weight * left).sum(0) - (hedge + policy.bet(lean, seen.price)) * mean_move
+                rest = system.fit(target)
+                if t % math.ceil(env.steps / 12) == 0:
+                    error = rest(policy.coordinate(t, seen.level), first_terms(seen.terms)) - target
+                    loss = float((error / env.width).square().mean())
+                    course.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
+        return policy
+
+
+def _value(policy: QlbsPolicy, rest: Spline | None, seen: HedgingSituation) -> Tensor:
+    """The fitted value. At expiry the outline is the payoff, and nothing is left over."""
+    value = policy.outline(seen.t, seen.worth)[0]
+    if rest is None:
+        return value
+    return value + rest(policy.coordinate(seen.t, seen.level), first_terms(seen.terms))

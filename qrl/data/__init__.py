@@ -1,0 +1,1 @@
+"""Users' files: price histories, books, dividends and hedging logs. Nothing here imports torch."""

@@ -1,0 +1,80 @@
+"""Sell a block of shares by a deadline (Almgren and Chriss, 2000).
+
+Selling n fills at the price less half_spread, impact * n and the push, and then lowers the price by
+permanent_impact * n for good. The reward is minus the shortfall against the first price, less
+risk_aversion * vol^2 * dt times the square of what is still held.
+"""
+
+import math
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.config.job import Problem
+from qrl.config.markets import ExecutionConfig
+from qrl.envs.protocol import Dates
+from qrl.envs.sequential import Ledger, Sequential
+from qrl.simulators.brownian import Brownian
+
+
+class Execution(Sequential):
+    """The state is (shares held, push). An order is the part of those shares to sell."""
+
+    config: ExecutionConfig
+    actions, continuous, holding = 1, True, "shares held"
+
+    def __init__(self, problem: Problem, device: torch.device) -> None:
+        super().__init__(problem, device)
+        config, self.market = self.config, Brownian(problem.simulator)
+        self.dt = config.horizon / self.steps
+        self.risk = config.risk_aversion * problem.simulator.vol**2 * self.dt
+        # About what it costs to sell a holding from here, for each share squared.
+        decay = config.impact_decay
+        spread_out = (1 + decay) / (self.left.clamp_min(1) * (1 - decay) + 2 * decay)
+        hurried = min(math.sqrt(config.impact * self.risk), config.impact)
+        self.size = (config.impact * spread_out + hurried + self.risk / 100).clamp_min(1e-30)
+        self.even = -(self.left - 1).clamp_min(0).log()  # the logit of selling evenly
+        self.effort = max(self.steps / 50, 1) * (1 if self.shaping else 8)
+
+    def draw(self, paths: int, rng: Generator, training: bool) -> tuple[Tensor, Tensor]:
+        changes = self.market.changes(self.steps, paths, self.dt, rng)
+        state = changes.new_zeros(paths, 2)
+        state[:, 0] = self.config.shares
+        return state, changes[..., None]
+
+    def features(self, t: Dates, state: Tensor) -> list[Tensor]:
+        left, gone = self.left[t], self.steps - self.left[t]
+        columns = [3 * self.clock[t] - 1.5, 2 / left.clamp_min(1), 2 / (1 + gone)]
+        if self.config.impact_decay:
+            held, push = state.unbind(-1)
+            # The best share to sell depends on the push beside what is left, and not on either.
+            ratio = push / (2 * self.size[t] * held + push + 1e-30)
+            columns.append(4 * ratio - 1)
+        return columns
+
+    def scale(self, t: Dates, state: Tensor) -> Tensor:
+        held = state[..., 0] + 1e-4 * self.config.shares
+        return held * (self.size[t] * held + state[..., 1] / 2)
+
+    def potential(self, t: Dates, state: Tensor) -> Tensor:
+        # What the spread and the permanent impact cost, however the shares are sold.
+        held = state[..., 0]
+        return -held * (self.config.half_spread + self.config.permanent_impact / 2 * held)
+
+    def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
+        return (action[..., 0] + self.even[t]).sigmoid_()
+
+    def advance(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> Tensor:
+        (held, push), config = state.unbind(-1), self.config
+        sold = held * order
+        return torch.stack(
+            [held - sold, config.impact_decay * (push + 2 * config.impact * sold)], -1
+        )
+
+    def ledger(
+        self, t: Dates, state: Tensor, order: Tensor, after: Tensor, noise: Tensor
+    ) -> Ledger:
+        (held, push), config, kept = state.unbind(-1), self.config, after[..., 0]
+        sold, profit = held - kept, kept * noise[..., 0]
+        each = config.half_spread + config.impact * sold + push + config.permanent_impact * kept
+        return Ledger(profit, sold * each, self.risk * kept**2, sold, luck=profit)

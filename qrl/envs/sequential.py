@@ -1,0 +1,178 @@
+"""A problem that is played a step at a time, because each action changes the next state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.config.job import Problem
+from qrl.envs.protocol import Behaviour, Dates, Episodes
+from qrl.numerics.blocks import block_size
+
+Decide = Callable[[int, Tensor], Tensor]  # the orders at a date, given the states
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What some steps brought. `luck` is any part of the reward that is known to have mean zero."""
+
+    profit: Tensor  # before costs
+    costs: Tensor | float = 0.0
+    penalty: Tensor | float = 0.0  # for risk: part of the objective, but not money
+    traded: Tensor | float = 0.0
+    luck: Tensor | float = 0.0
+
+    @property
+    def reward(self) -> Tensor:
+        return self.profit - self.costs - self.penalty
+
+
+@dataclass(frozen=True)
+class Played:
+    """Whole episodes. Dates lie along the first axis, and paths along the second."""
+
+    states: Tensor  # one date more than the others
+    orders: Tensor
+    ledger: Ledger
+
+
+class Sequential(ABC):
+    """A state is (..., paths, numbers). `t` indexes tables that are (steps + 1, 1), like `clock`.
+
+    An action is in a learner's units: an index, or numbers that are mostly within 1 of zero. An
+    order is what that comes to in the market. Everything but `draw` is a pure function.
+    """
+
+    actions: int
+    continuous = False
+    cells: int | None = None
+    fading = 1.0
+    effort = 1.0
+    holding = "position"  # what the first number of the state is
+
+    def __init__(self, problem: Problem, device: torch.device) -> None:
+        self.problem, self.config, self.device = problem, problem.env, device
+        self.steps: int = problem.env.steps
+        self.shaping: bool = getattr(problem.env, "shaping", True)
+        self.left = torch.arange(self.steps, -1, -1, device=device).float()[:, None]
+        self.clock = self.left / self.steps
+
+    @classmethod
+    def build(cls, problem: Problem, device: torch.device) -> Self:
+        return cls(problem, device)
+
+    @abstractmethod
+    def draw(self, paths: int, rng: Generator, training: bool) -> tuple[Tensor, Tensor]:
+        """The first states, and all the noise that is to come: (steps, paths, numbers)."""
+
+    @abstractmethod
+    def features(self, t: Dates, state: Tensor) -> list[Tensor]:
+        """What the agent may see, each of about unit size."""
+
+    @abstractmethod
+    def scale(self, t: Dates, state: Tensor) -> Tensor:
+        """About how large the rewards still to come are, the potential aside."""
+
+    @abstractmethod
+    def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def advance(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def ledger(
+        self, t: Dates, state: Tensor, order: Tensor, after: Tensor, noise: Tensor
+    ) -> Ledger: ...
+
+    def potential(self, t: Dates, state: Tensor) -> Tensor:
+        """A part of the value that shaping spares the learner. It is zero after the last step."""
+        return torch.zeros_like(state[..., 0])
+
+    def position(self, t: Dates, state: Tensor) -> Tensor:
+        """For a table: the middle of the state's cell, between 0 and 1."""
+        raise NotImplementedError
+
+    def recorded(self) -> list[tuple[Tensor, Tensor]] | None:
+        """Where the market is a record: all its training episodes, and all its held-out ones."""
+        return None
+
+    def view(self, need: str) -> Self:
+        return self
+
+    def observe(self, t: Dates, state: Tensor) -> "Glimpse":
+        return Glimpse(self, t, state)
+
+    def example(self) -> "Glimpse":
+        return self.observe(0, self.draw(1, Generator(self.device), True)[0])
+
+    def following(self, policy: Any) -> Decide:
+        return lambda t, state: self.order(t, state, policy.act(self.observe(t, state)))
+
+    def roll(self, decide: Decide, state: Tensor, noise: Tensor) -> Played:
+        states, orders = [state], []
+        for t, step_noise in enumerate(noise):
+            orders.append(decide(t, states[-1]))
+            states.append(self.advance(t, states[-1], orders[-1], step_noise))
+        path, placed = torch.stack(states), torch.stack(orders)
+        ledger = self.ledger(slice(0, self.steps), path[:-1], placed, path[1:], noise)
+        return Played(path, placed, ledger)
+
+    def lesson(self, ledger: Ledger, before: Tensor, after: Tensor) -> Tensor:
+        """The reward that a learner is paid, given the potentials around its step."""
+        if not self.shaping:
+            return ledger.reward
+        return ledger.reward - ledger.luck + self.fading * after - before
+
+    def play(
+        self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator
+    ) -> Iterator[Episodes]:
+        actions: list[Tensor] = []
+
+        def decide(t: int, state: Tensor) -> Tensor:
+            actions.append(behaviour(self.observe(t, state)))
+            return self.order(t, state, actions[-1])
+
+        # No action changes the noise, so that of many rounds is drawn in one go.
+        together = max(block_size(self.device) // (paths * self.steps), 1)
+        for done in range(0, rounds, together):
+            starts, noises = self.draw(paths * min(together, rounds - done), rng, True)
+            for start, noise in zip(starts.split(paths), noises.split(paths, 1), strict=True):
+                actions.clear()
+                played, dates = self.roll(decide, start, noise), slice(0, self.steps + 1)
+                potential = self.potential(dates, played.states)
+                reward = self.lesson(played.ledger, potential[:-1], potential[1:])
+                seen = self.observe(dates, played.states)
+                yield Episodes(seen, torch.stack(actions), reward, None)
+
+
+class Glimpse:
+    """An observation of a sequential problem. There is no exit: an episode ends with its steps."""
+
+    def __init__(self, env: Sequential, t: Dates, state: Tensor) -> None:
+        self.env, self.t, self.state = env, t, state
+
+    @cached_property
+    def features(self) -> Tensor:
+        shape = self.state.shape[:-1]
+        columns = [column.expand(shape) for column in self.env.features(self.t, self.state)]
+        return torch.stack(columns).movedim(0, -1)
+
+    @cached_property
+    def position(self) -> Tensor:
+        return self.env.position(self.t, self.state)
+
+    @cached_property
+    def scale(self) -> Tensor:
+        return self.env.scale(self.t, self.state)
+
+    @cached_property
+    def exit(self) -> Tensor:
+        return self.state.new_zeros(self.state.shape[:-1])
+
+    @cached_property
+    def may_exit(self) -> Tensor:
+        return self.exit.bool()

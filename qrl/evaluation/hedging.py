@@ -1,0 +1,169 @@
+"""What a hedge costs its seller under each objective, on fresh paths. Amounts are in strikes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from qrl.envs.hedging import Hedging, Paths
+from qrl.evaluation.estimates import Array, Estimate, Estimator, as_array, mean_and_error
+
+Hedge = Callable[[Paths], Tensor]  # the positions along some paths
+
+
+def chunk_of(env: Hedging) -> int:
+    return max(2 * env.block // (env.steps * env.noises), 64)
+
+
+def fresh_paths(env: Hedging, paths: int, rng: Generator) -> Paths:
+    return Paths(env, env.walk(0, env.steps, env.start(paths), rng)[0])
+
+
+def losses_of(env: Hedging, hedges: list[Hedge], paths: int, rng: Generator) -> Array:
+    """Each hedge's loss on each of the same paths: (hedges, paths)."""
+    chunks = []
+    for first in range(0, paths, chunk_of(env)):
+        drawn = fresh_paths(env, min(chunk_of(env), paths - first), rng)
+        chunks.append(torch.stack([drawn.loss(hedge(drawn)) for hedge in hedges]))
+    return as_array(torch.cat(chunks, 1))
+
+
+def spread_terms(losses: Array) -> Array:
+    """Terms whose mean is the losses' deviation, and whose errors are its error."""
+    deviation = losses.std()
+    return ((losses - losses.mean()) ** 2 / (deviation or 1) + deviation) / 2
+
+
+def tail_terms(losses: Array, level: float) -> Array:
+    """The same for the mean of the worst 1 - level of the losses, less the mean of them all."""
+    edge = np.quantile(losses, level)
+    return edge + np.maximum(losses - edge, 0) / (1 - level) - losses
+
+
+@dataclass(frozen=True)
+class Ask:
+    """E[Pi_0] + lambda sum_t g^t E[Var(Pi_t | F_t)].
+
+    Each path has a twin that leaves it at a random date t, and half their squared difference is an
+    unbiased Var(Pi_t | F_t). The loss's martingale part is a control for both terms: its variance
+    is the sum of its squared steps, which every date of every path helps to estimate.
+    """
+
+    env: Hedging
+    hedge: Hedge
+
+    @property
+    def chunk(self) -> int:
+        return chunk_of(self.env) // 2
+
+    def sample(self, paths: int, rng: Generator) -> Tensor:
+        env, start = self.env, self.env.start(2 * paths)
+        noise = env.noise(env.steps, start, rng)
+        fork = torch.randint(env.steps, (paths,), generator=rng, device=env.device)
+        shared = torch.arange(env.steps, device=env.device)[:, None] < fork
+        noise[:, paths:].lerp_(noise[:, :paths], shared[..., None].float())
+        both = Paths(env, env.path(0, start, noise))
+        positions = self.hedge(both)
+        # Pi_t at every date: the payoff, less the gains from t on.
+        gains = torch.cat([-positions * both.move, both.seen.payoff[-1:]])
+        portfolio, luck = gains.flip(0).cumsum_(0).flip(0), both.luck(positions)
+        loss, martingale = portfolio[0].double().view(2, -1), luck.sum(0).double().view(2, -1)
+        apart = (loss[0] - loss[1]) ** 2 - (martingale[0] - martingale[1]) ** 2
+        steps = (env.weight[:-1].T @ luck.square_()).view(2, -1).mean(0)
+        risk = env.risk_aversion * (steps + apart / 2 * env.steps / env.discount[fork, 0])
+        cost = (loss - martingale).mean(0)
+        rows = torch.stack([cost + risk, cost, risk])
+        across = portfolio[:, :paths].double()
+        return torch.stack(
+            [
+                torch.cat([rows.sum(1), across.sum(1)]),
+                torch.cat([rows.square().sum(1), across.square_().sum(1)]),
+            ]
+        )
+
+    def summarise(self, sums: Array, paths: int) -> Estimate:
+        mean, error = mean_and_error(sums, paths)
+        across = (error[3:] ** 2 * paths / as_array(self.env.discount)[:, 0]).sum()
+        beside = {
+            "mean_cost": mean[1],
+            "mean_cost_stderr": error[1],
+            "risk_premium": mean[2],
+            "risk_premium_stderr": error[2],
+            "cross_sectional_price": mean[1] + self.env.risk_aversion * across,
+        }
+        return Estimate(mean[0], error[0], paths, beside)
+
+
+@dataclass(frozen=True)
+class RiskMeasure:
+    """A measure that is a function of one mean, around a `pivot` that other paths have set."""
+
+    env: Hedging
+    hedge: Hedge
+    pivot: float
+
+    @property
+    def chunk(self) -> int:
+        return chunk_of(self.env)
+
+    def term(self, excess: Tensor, luck: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def measure(self, mean: float, error: float) -> tuple[float, float]:
+        return mean, error
+
+    def sample(self, paths: int, rng: Generator) -> Tensor:
+        drawn = fresh_paths(self.env, paths, rng)
+        positions = self.hedge(drawn)
+        loss, luck = drawn.loss(positions).double(), drawn.luck(positions).sum(0)
+        rows = torch.stack(
+            [self.term(loss - self.pivot, luck), loss - luck, drawn.costs(positions).sum(0)]
+        )
+        return torch.stack([rows.sum(1), rows.square().sum(1)])
+
+    def summarise(self, sums: Array, paths: int) -> Estimate:
+        mean, error = mean_and_error(sums, paths)
+        excess, stderr = self.measure(mean[0], error[0])
+        beside = {
+            "mean_cost": mean[1],
+            "mean_cost_stderr": error[1],
+            "risk_premium": self.pivot + excess - mean[1],
+            "trading_costs": mean[2],
+            "trading_costs_stderr": error[2],
+        }
+        return Estimate(self.pivot + excess, stderr, paths, beside)
+
+
+class Entropic(RiskMeasure):
+    """log E[exp(lambda loss)] / lambda, with the loss's martingale part as a control."""
+
+    def term(self, excess: Tensor, luck: Tensor) -> Tensor:
+        aversion = self.env.risk_aversion
+        return (aversion * excess).clamp_max(300).expm1() / aversion - luck
+
+    def measure(self, mean: float, error: float) -> tuple[float, float]:
+        aversion = self.env.risk_aversion
+        growth = max(aversion * mean, 1e-9 - 1)
+        return math.log1p(growth) / aversion, error / (1 + growth)
+
+
+class Cvar(RiskMeasure):
+    """The mean of the worst losses, by Rockafellar and Uryasev's formula."""
+
+    def term(self, excess: Tensor, luck: Tensor) -> Tensor:
+        return excess.relu() / (1 - self.env.config.level)
+
+
+def objective(env: Hedging, hedge: Hedge, pilot: Array) -> Estimator:
+    """The estimator of the env's objective, given the hedge's losses on other paths."""
+    if env.config.objective == "qlbs":
+        return Ask(env, hedge)
+    if env.config.objective == "cvar":
+        return Cvar(env, hedge, float(np.quantile(pilot, env.config.level)))
+    aversion, worst = env.risk_aversion, pilot.max()
+    return Entropic(
+        env, hedge, worst + math.log1p(np.expm1(aversion * (pilot - worst)).mean()) / aversion
+    )

@@ -1,0 +1,100 @@
+"""From what Hydra composed to the values that a job is asked to run with."""
+
+import importlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from qrl.config.catalogue import ENVS
+from qrl.config.fields import flatten, parse, plain, spell
+from qrl.config.job import BOOK_KEYS, JobConfig
+from qrl.errors import BadInput, one_line
+from qrl.results.folder import CONFIG, PRICES, read_config, read_result, reading
+
+GROUPS = ("env", "simulator", "agent", "device")
+# These are about one occasion, so a saved run does not hand them on.
+PASSING = ("now", "plots", "report", "checkpoint", "run")
+
+
+def requested(composed: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """`typed` are the keys that the user overrode. Only `composed` can name code to import."""
+    load_plugins(composed.pop("plugins", []))
+    if composed.get("book"):
+        columns = {key: name for name, key in BOOK_KEYS.items()} | {"env.steps": "steps"}
+        composed["given"] = [name for key, name in columns.items() if key in typed]
+    return _over_saved_run(composed, typed) if composed.get("run") else composed
+
+
+def load_plugins(modules: Any) -> None:
+    for module in modules if isinstance(modules, list) else [modules]:
+        try:
+            importlib.import_module(str(module))
+        except Exception as error:
+            raise BadInput(f"plugins: cannot import {module}: {one_line(error)}") from None
+
+
+def saved_config(folder: Path) -> dict[str, Any]:
+    """The checked config of a run that left a policy."""
+    if not (result := read_result(folder)).ok:
+        raise BadInput(f"the run in {folder} failed, so it has no policy: {result.error}")
+    if (saved := read_config(folder)).get("book"):
+        raise BadInput(f"the run in {folder} priced a book, which keeps no policy.")
+    with reading(folder / CONFIG):
+        saved = plain(parse(JobConfig, saved))
+    if "file" in saved["simulator"]:
+        saved["simulator"] |= {"file": str(folder / PRICES), "column": None, "since": None}
+    return saved
+
+
+def _over_saved_run(composed: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
+    """The saved config, with the values of `composed` at the keys that the user typed."""
+    for key in ("experiment", "case", "book"):
+        if key in typed:
+            raise BadInput(f"run= evaluates a saved policy, so it cannot be given with {key}=.")
+    saved = saved_config(Path(str(composed["run"])))
+    config = {
+        key: dict(value) if isinstance(value, dict) else value for key, value in saved.items()
+    }
+    config |= {key: composed[key] for key in PASSING}
+    config["eval"]["max_gap"] = None
+    for group in GROUPS:
+        if group in typed and composed[group]["name"] != saved[group]["name"]:
+            # Another model of the same market keeps its spot and its rates.
+            kept = (
+                {"spot", "rate", "dividend", "drift"} & saved[group].keys() & composed[group].keys()
+            )
+            config[group] = composed[group] | {key: saved[group][key] for key in kept}
+    if {"eval.paths", "eval.stderr"} & set(typed):
+        config["eval"] |= {"paths": None, "stderr": None}
+    if "simulator.file" in typed:
+        config["simulator"] |= {"spot": None, "vol": None}
+    for key in typed:
+        section, _, name = key.partition(".")
+        if name and isinstance(config.get(section), dict):
+            config[section][name] = composed[section].get(name)
+        elif key in composed and not isinstance(composed[key], dict):
+            config[key] = composed[key]
+        elif section not in config and section in composed:
+            config[section] = composed[section]
+
+    # What the policy's dates, actions and observations depend on, and how it was learned.
+    fixed = {"env", *(f"env.{key}" for key in ENVS[saved["env"]["name"]].schema.fixed)}
+    asking = any(value is not None for value in config["now"].values())
+    before, after = flatten(saved), flatten(config)
+    for key, value in before.items():
+        if after.get(key) == value or (
+            key == "env.observe" and set(after[key] or value) == set(value)
+        ):
+            continue
+        change = f"was learned with {key}={spell(value)}, so it cannot"
+        if key in fixed or key.partition(".")[0] == "agent":
+            raise BadInput(
+                f"the policy in {config['run']} {change} run with {key}={spell(after.get(key))}. "
+                "With run=, its dates, actions, observations and agent stay as they were."
+            )
+        if asking and key.partition(".")[0] in ("env", "simulator"):
+            raise BadInput(
+                f"the policy in {config['run']} {change} say what to do with {key}={spell(after.get(key))}. "
+                "Give today's state as now.spot, now.vol and now.time_left, or learn a new policy."
+            )
+    return config

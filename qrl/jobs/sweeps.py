@@ -1,0 +1,211 @@
+"""Sweeps, under any of Hydra's launchers and sweepers, and finishing what was interrupted.
+
+Results are gathered from the jobs' folders, so it does not matter where a job ran.
+"""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from threading import Event, Thread
+from typing import Any
+
+from qrl.errors import BadInput, one_line
+from qrl.jobs.arguments import Arguments, key_of
+from qrl.jobs.composing import Session, session
+from qrl.jobs.inputs import checked
+from qrl.jobs.requests import load_plugins, saved_config
+from qrl.jobs.task import REFUSED, Task, failure, shortest, values_of
+from qrl.results.folder import CONFIG, RESULT, find_runs, read_config, read_result, refuse_if_used
+from qrl.results.plan import Plan
+from qrl.results.record import Result
+
+Outcome = tuple[list[Result], Path | None, list[str]]
+WINNER, SCRATCH = "winner", ".resumed"
+FRESH_SEED = 1_000_003  # added to a tuned winner's, for paths that it was not chosen on
+
+
+class Sweep:
+    def __init__(self, hydra: Session, task: Task, folder: Path | None = None) -> None:
+        self.hydra, self.task, self.master = hydra, task, hydra.master()
+        self.folder = folder or shortest(Path(self.master.hydra.sweep.dir))
+        self.plan, self.reported = Plan(hydra.arguments.words, {}), set[Path]()
+        self.tunes = "direction" in self.master.hydra.sweeper
+
+    def run(self) -> Outcome:
+        refuse_if_used(self.folder)
+        if self.tunes:
+            self._check([self.hydra.job(self.master, [], 0)[1]])
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.plan.save(self.folder)
+        results, notes = self.launch(self._plan)
+        if self.tunes and (trials := [result for result in results if result.value is not None]):
+            winner, note = self._winner(trials)
+            results, notes = [*results, winner], [note, *notes]
+        return results, self.folder, notes
+
+    def launch(self, planner: Any) -> tuple[list[Result], list[str]]:
+        """Each job's result. A launcher that breaks down costs only the jobs that it had not done."""
+        lost = "it never finished"
+        try:
+            with self._watching():
+                if planner:
+                    self.hydra.sweep(self.master, self.task, planner)
+        except (BadInput, BrokenPipeError):
+            raise
+        except Exception as error:
+            if not self.folder.is_dir() or not (self.plan.jobs or find_runs(self.folder)):
+                raise BadInput(f"the sweep could not start: {one_line(error)}") from None
+            lost += f": {one_line(error)}"
+        planned = {self.folder / place: values for place, values in self.plan.jobs.items()}
+        results, missing = [], 0
+        for folder in planned or find_runs(self.folder):
+            if (result := self._finished(folder)) is None:
+                result, missing = failure(planned.get(folder, {}), lost, folder), missing + 1
+                self.task.watcher.finished(result, [], True)
+            results.append(result)
+        return results, [
+            f"To run the {missing} unfinished job(s): qrl compare resume={self.folder}"
+        ] * bool(missing)
+
+    def _plan(self, batch: Sequence[Sequence[str]]) -> None:
+        """Called before a batch of jobs is launched. If all of the first are refused, so is the sweep."""
+        first, known = not self.plan.jobs, len(self.plan.jobs)
+        jobs = [
+            self.hydra.job(self.master, words, number) for number, words in enumerate(batch, known)
+        ]
+        try:
+            if len({*self.plan.jobs, *(place for place, _ in jobs)}) < known + len(jobs):
+                raise BadInput("hydra.sweep.subdir must give each job a folder of its own.")
+            if first:
+                self._check([composed for _, composed in jobs])
+        except BadInput:
+            if first:
+                (self.folder / "multirun.yaml").unlink(missing_ok=True)
+                if not any(self.folder.iterdir()):
+                    self.folder.rmdir()
+            raise
+        for place, composed in jobs:
+            self.plan.jobs[place] = values_of(composed, list(composed.hydra.overrides.task))
+        self.plan.save(self.folder)
+
+    def _check(self, jobs: list[Any]) -> None:
+        refusals = []
+        for composed in jobs:
+            try:
+                if REFUSED in (values := values_of(composed, list(composed.hydra.overrides.task))):
+                    raise BadInput(values[REFUSED])
+                config = checked(values)
+                if (
+                    config.device.name == "cuda"
+                    and "Slurm" not in self.master.hydra.launcher._target_
+                ):
+                    from qrl.training.build import build_device
+
+                    build_device(config.device)
+                return
+            except BadInput as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _finished(self, folder: Path) -> Result | None:
+        """A job's result, if it has one. The watcher is told of it once."""
+        if result := self.task.results.get(folder.absolute()):
+            return result
+        if not (folder / RESULT).exists():
+            return None
+        result = read_result(folder)
+        if folder not in self.reported:
+            self.reported.add(folder)
+            self.task.watcher.finished(result, [], True)
+        return result
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        """Jobs in other processes are reported as their results appear."""
+        over = Event()
+
+        def watch() -> None:
+            while not over.wait(1):
+                for folder in {
+                    self.folder / place for place in list(self.plan.jobs)
+                } - self.reported:
+                    self._finished(folder)
+
+        watcher = Thread(target=watch, daemon=True)
+        if "BasicLauncher" not in self.master.hydra.launcher._target_:
+            watcher.start()
+        try:
+            yield
+        finally:
+            over.set()
+            if watcher.is_alive():
+                watcher.join()
+
+    def _winner(self, trials: list[Result]) -> tuple[Result, str]:
+        """The best of many noisy values flatters itself, so it is valued again."""
+        maximise = "maximize" in str(self.master.hydra.sweeper.direction)
+        best = (max if maximise else min)(trials, key=lambda result: result.value or 0)
+        values = saved_config(Path(best.run_dir or "")) | {
+            "run": best.run_dir,
+            "seed": (best.seed + FRESH_SEED) % 2**63,
+        }
+        winner = self.task.run(self.folder / WINNER, values, in_sweep=True)
+        said = (
+            f"{winner.value:.6g}, with a standard error of {winner.stderr:.2g}"
+            if winner.ok
+            else "no value"
+        )
+        return (
+            winner,
+            f"The tuned winner is {best.run_dir}. On fresh paths it has {said}; it was chosen on {best.value:.6g}.",
+        )
+
+
+def resume(arguments: Arguments, task: Task) -> Outcome:
+    """Run the jobs of a folder that have no good result, each from its last checkpoint."""
+    folder = shortest(Path(arguments.paths("resume")[0]))
+    others = [word for word in arguments.overrides if key_of(word) != "resume"]
+    if extra := [
+        word
+        for word in others
+        if key_of(word) != "plugins"
+        and not key_of(word).startswith(("hydra/launcher", "hydra.launcher"))
+    ]:
+        raise BadInput(
+            f"resume= finishes the jobs as they were asked for, so it cannot be given with {extra[0]}."
+        )
+    plan = Plan.read(folder)
+    jobs = dict(plan.jobs) or {str(run.relative_to(folder)): {} for run in find_runs(folder)}
+    if not jobs:
+        raise BadInput(f"there is no run or sweep to resume in {folder}.")
+    for place in jobs:
+        run = folder / place
+        if not ((run / RESULT).exists() and read_result(run).ok):
+            # A job that began has a config with all that its files then filled in.
+            began = (run / CONFIG).exists() and (run / CONFIG).stat().st_size
+            jobs[place] = (
+                read_config(run)
+                if began or not (jobs[place] or (run / RESULT).exists())
+                else jobs[place] or read_result(run).config
+            )
+            task.resumed.append((str(run.absolute()), jobs[place]))
+    if list(jobs) == ["."]:
+        load_plugins((arguments.value("plugins") or "").strip("[]").replace(",", " ").split())
+        if task.resumed:
+            return [task.run(folder, jobs["."], in_sweep=False)], None, []
+        task.watcher.finished(result := read_result(folder), [], False)
+        return [result], None, []
+
+    for place, _ in task.resumed:
+        Path(place, RESULT).unlink(missing_ok=True)
+    launcher = [] if arguments.value("hydra/launcher") else plan.launcher
+    numbers = ",".join(map(str, range(len(task.resumed)))) or "0"
+    words = [*launcher, *others, f"+job={numbers}", f"hydra.sweep.dir={folder / SCRATCH}"]
+    with session(Arguments.split([*arguments.flags, *words])) as hydra:
+        sweep = Sweep(hydra, task, folder)
+        sweep.plan = Plan(plan.words, jobs)
+        results, notes = sweep.launch((lambda batch: None) if task.resumed else None)
+    if not notes:
+        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+    return results, folder, notes

@@ -1,0 +1,124 @@
+"""One job as Hydra's launchers call it, in this process or in another."""
+
+import math
+import sys
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from qrl.config.fields import plain
+from qrl.errors import BadInput, one_line
+from qrl.jobs.arguments import key_of
+from qrl.jobs.inputs import checked
+from qrl.jobs.requests import load_plugins, requested
+from qrl.results.folder import CONFIG, RESULT, claim, write, write_config
+from qrl.results.record import Result
+from qrl.results.watching import Watcher
+
+REFUSED = "refused"  # the key under which a job's values say why they could not be worked out
+
+
+def values_of(composed: DictConfig, overrides: list[str]) -> dict[str, Any]:
+    """What the job is asked to run with. It does not raise."""
+    keys = [str(key) for key in composed if key != "hydra"]
+    own = OmegaConf.masked_copy(composed, keys) if "hydra" in composed else composed
+    values: Any = OmegaConf.to_container(own)
+    try:
+        values = OmegaConf.to_container(own, resolve=True)
+        return requested(values, [key_of(word) for word in overrides])
+    except (BadInput, OmegaConfBaseException) as error:
+        return values | {REFUSED: one_line(error)}
+
+
+@dataclass
+class Task:
+    """A job that fails is a result that says why, so that the others go on."""
+
+    watcher: Watcher
+    config_dir: str | None = None
+    resumed: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # folders and values
+    results: dict[Path, Result] = field(default_factory=dict)  # of those run in this process
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"watcher": Watcher(), "results": {}}
+
+    def __call__(self, composed: DictConfig) -> float:
+        """Returns the value, for a tuner. That of a job that failed is the worst there is."""
+        about = HydraConfig.get()
+        self.find_plugins()
+        in_sweep = about.mode == RunMode.MULTIRUN
+        if self.resumed:
+            load_plugins(list(composed.plugins))
+            place, values = self.resumed[composed.job]
+        else:
+            place, values = (
+                about.runtime.output_dir,
+                values_of(composed, list(about.overrides.task)),
+            )
+        result = self.run(shortest(Path(place)), values, in_sweep, about.job.num if in_sweep else 0)
+        direction = OmegaConf.select(about, "sweeper.direction")  # type: ignore[arg-type]
+        worst = -math.inf if "maximize" in str(direction) else math.inf
+        return worst if result.value is None else result.value
+
+    def find_plugins(self) -> None:
+        if self.config_dir and self.config_dir not in sys.path:
+            sys.path.append(self.config_dir)
+
+    def run(self, folder: Path, values: dict[str, Any], in_sweep: bool, turn: int = 0) -> Result:
+        """Outside a sweep, raises BadInput."""
+        curve, ours = [], bool(self.resumed)
+        try:
+            if REFUSED in values:
+                raise BadInput(values[REFUSED])
+            config = checked(values)
+            values = plain(config)
+            from qrl.jobs.run import Job
+
+            job = Job(config, folder, self.watcher, turn)
+            folder.mkdir(parents=True, exist_ok=True)
+            (write_config if self.resumed else claim)(folder, values)
+            ours, drawn = True, self.watcher.plots and not in_sweep
+            result = job.run(drawn if config.plots is None else config.plots)
+            curve = job.bench.curve
+        except BrokenPipeError:
+            raise
+        except Exception as error:  # a user's own env or agent may raise anything
+            if not in_sweep and (isinstance(error, BadInput) or not ours):
+                raise
+            result = failure(values, one_line(error), folder)
+            # On a full disk this is lost, and the job then counts as one that never finished.
+            with suppress(OSError):
+                if ours or not (folder / CONFIG).exists():
+                    folder.mkdir(parents=True, exist_ok=True)
+                    write(folder / RESULT, result.to_json(indent=2))
+        self.results[folder.absolute()] = result
+        self.watcher.finished(result, curve, in_sweep)
+        return result
+
+
+def failure(values: dict[str, Any], error: str, folder: Path) -> Result:
+    # A refused config may hold anything, and JSON has no NaN.
+    def finite(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {str(key): finite(item) for key, item in value.items() if key != REFUSED}
+        if isinstance(value, list):
+            return [finite(item) for item in value]
+        fits = (
+            value is None
+            or isinstance(value, int | str)
+            or (isinstance(value, float) and math.isfinite(value))
+        )
+        return value if fits else str(value)
+
+    return Result.of(finite(values), status="failed", error=error, run_dir=str(folder))
+
+
+def shortest(folder: Path) -> Path:
+    folder = folder.absolute()
+    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder

@@ -1,0 +1,52 @@
+"""What a user's own module needs, to add a payoff, a simulator, an env or an agent."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from qrl.config.agents import AgentConfig
+from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, Option
+from qrl.config.envs import EnvConfig
+from qrl.config.options import PAYOFFS, Payoff
+from qrl.config.simulators import Market
+from qrl.envs.sequential import Sequential
+from qrl.errors import BadInput
+from qrl.simulators.protocol import Simulator
+
+__all__ = [
+    *("add_agent", "add_env", "add_payoff", "add_simulator"),
+    *("AgentConfig", "EnvConfig", "Market", "choice", "count", "number"),
+    *("Course", "Ledger", "Progress", "Rule", "Sequential", "Simulator"),
+]
+
+
+def add_payoff(name: str, sign: int, level: Callable[[Tensor], Tensor]) -> None:
+    """A call (sign 1) or put (sign -1) on an underlying, whose log price `level` gives.
+
+    It maps the assets' log prices (..., assets), all in units of the strike, to (...).
+    """
+    _add(PAYOFFS, name, Payoff(sign, level=level))
+
+
+def add_simulator(name: str, schema: type[Market], code: type[Simulator]) -> None:
+    _add(SIMULATORS, name, Option(schema, code, _about(code)))
+
+
+def add_env(name: str, schema: type[EnvConfig], code: type[Sequential]) -> None:
+    _add(ENVS, name, Option(schema, code, _about(code)))
+
+
+def add_agent(name: str, schema: type[AgentConfig], code: type, needs: str) -> None:
+    """`needs` is the view of the env that it learns from: a key of qrl.config.catalogue.VIEWS."""
+    _add(AGENTS, name, Option(schema, code, _about(code), (needs,)))
+
+
+def _about(code: type) -> str:
+    return (code.__doc__ or "").strip().partition("\n")[0]
+
+
+def _add(known: dict[str, Any], name: str, entry: object) -> None:
+    if name in known or not name.isidentifier():
+        raise BadInput(f"{name} cannot name a new option: it is taken, or is not one word.")
+    known[name] = entry

@@ -1,0 +1,84 @@
+"""What a job asks of the referee of its env."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qrl.benchmarks.reference import Reference
+from qrl.config.fields import plain
+from qrl.errors import BadInput, RunFailed
+from qrl.results.record import Benchmark, Result
+from qrl.training.policies import Learned
+from qrl.training.workbench import Workbench
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Referee(ABC):
+    """Making one checks all that can be checked before any work is done."""
+
+    learned: Learned  # once it has assessed
+
+    def __init__(self, bench: Workbench) -> None:
+        self.bench, self.config, self.problem = bench, bench.config, bench.config.problem
+        self.saved = bench.saved()
+
+    @abstractmethod
+    def assess(self) -> Result:
+        """Learn a policy or take the saved one, value it, and set it beside its benchmark."""
+
+    @abstractmethod
+    def figures(self, learned: Learned) -> dict[str, "Figure"]:
+        """Plots of the policy, by the names of their files."""
+
+    def refuse_other_observations(self, mine: Any, saved: Any) -> None:
+        """A policy can run in a model that shows it all that it is used to seeing."""
+        assert self.saved
+        theirs = self.saved.lesson.simulator
+        same_model = theirs.name == self.problem.simulator.name
+        if mine.market.assets != saved.market.assets or not (same_model or theirs.one_factor):
+            raise BadInput(
+                f"the policy in {self.config.run} observes the state of simulator={theirs.name} "
+                f"on {saved.market.assets} asset(s), so it cannot run on another."
+            )
+
+    def result(self, known: Reference, tolerance: float, **fields: Any) -> Result:
+        """`tolerance` is how far short of the benchmark a policy may fall without a remark."""
+        config, market = self.config, self.config.simulator
+        notes = [*market.remarks, *fields.pop("notes", [])]
+        metrics = known.beside | fields.pop("metrics") | {"transitions": self.bench.transitions}
+        fields = plain_numbers(fields | {"metrics": metrics})
+        if not math.isfinite(fields["value"] + fields["stderr"]):
+            raise RunFailed(
+                "the evaluation overflowed: amounts left the range of single precision."
+            )
+        benchmark = None
+        if known.name:
+            benchmark = Benchmark(known.name, known.value, known.error, known.own)
+            short = (fields["value"] - known.value) * (1 if config.env.minimise else -1)
+            if short > tolerance + 3 * fields["stderr"] + known.error:
+                notes.append(f"This policy falls {short:.3g} short of the benchmark.")
+        else:
+            notes.append(f"No benchmark: {known.why}.")
+        history = getattr(market, "history", None)
+        return Result.of(
+            plain(config),
+            status="ok",
+            benchmark=benchmark,
+            minimise=config.env.minimise,
+            data=history and history.summary(market.days_a_year),
+            notes=notes,
+            **fields,
+        )
+
+
+def plain_numbers(value: Any) -> Any:
+    """With Python's own numbers and lists in place of numpy's."""
+    if isinstance(value, dict):
+        return {key: plain_numbers(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(plain_numbers, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value

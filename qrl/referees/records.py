@@ -1,0 +1,110 @@
+"""Hedging on records: the logs that qlbs_fqi learns from, and the backtest on a price history."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qrl.agents.protocol import Course
+from qrl.agents.qlbs_dp import QlbsDp
+from qrl.config.agents import QlbsConfig
+from qrl.config.job import Lesson
+from qrl.data.history import PriceHistory
+from qrl.data.logs import HELD_OUT
+from qrl.envs.hedging import Hedger, Hedging, Paths, hedge_of
+from qrl.envs.logs import Log
+from qrl.evaluation.estimates import Array, Estimate, as_array
+from qrl.evaluation.hedging import Hedge
+from qrl.evaluation.recorded import ask_on, backtest
+from qrl.training.workbench import Workbench
+
+LOGGED_STATES = 3e6  # in a generated log
+
+
+def training_log(bench: Workbench, env: Hedging, lesson: Lesson) -> Log:
+    """The user's log without its held-out paths, or else a generated one."""
+    config: Any = lesson.agent
+    if config.recorded:
+        return Log.of(*_part(bench, env, config.recorded, held_out=False))
+    rng = bench.stream("log")
+    states = LOGGED_STATES * bench.config.effort / (1 if env.example().terms is None else 3)
+    pairs = (config.paths or max(min(int(states / env.steps), 400_000), 2000)) // 2
+    # Mirrored noise with its variance made exact: a log of this size then says all that it can.
+    noise = env.noise(env.steps, env.start(pairs), rng)
+    noise /= noise.square().mean(1, keepdim=True).sqrt()
+    paths = Paths(env, env.path(0, env.start(2 * pairs), torch.cat([noise, -noise], 1)))
+    draws = torch.rand(paths.move.shape, generator=rng, device=env.device) * 2 - 1
+    if config.actions == "random":
+        return Log.of(paths, draws)
+    # The behaviour only writes the positions. The learner is never shown the policy behind them.
+    behaviour = QlbsDp(QlbsConfig("qlbs_dp", None, None)).train(env, rng, Course())
+    return Log.of(paths, hedge_of(env, behaviour, paths) * (1 + config.noise * draws))
+
+
+def logged_spread(log: Log, env: Hedging) -> float:
+    """The deviation of the loss that the logged positions themselves made."""
+    payoff = (env.sign * log.level[-1].expm1()).relu() * env.discount[-1]
+    return float((payoff - (log.positions * log.move).sum(0)).std())
+
+
+def held_out(
+    bench: Workbench, env: Hedging, lesson: Lesson, hedge: Hedge, delta: Hedge
+) -> tuple[Estimate, Array]:
+    """The ask on the paths that training did not see, and the policy's and delta's losses there."""
+    config: Any = lesson.agent
+    paths, _ = _part(bench, env, config.recorded, held_out=True)
+    positions = hedge(paths)
+    losses = torch.stack([paths.loss(positions), paths.loss(delta(paths))])
+    return ask_on(paths, positions), as_array(losses)
+
+
+def _part(bench: Workbench, env: Hedging, log: Any, held_out: bool) -> tuple[Paths, Tensor]:
+    order = np.random.default_rng(bench.config.seed).permutation(log.prices.shape[1])
+    chosen = np.split(order, [round(HELD_OUT * len(order))])[not held_out]
+    levels = np.log(log.prices[:, chosen] / log.prices[0, chosen])
+    states, positions = (
+        torch.tensor(values, dtype=torch.float32, device=env.device)
+        for values in (levels[..., None], log.positions[:, chosen])
+    )
+    return Paths(env, states + env.start(1)), positions
+
+
+def backtested(
+    bench: Workbench, lesson: Lesson, history: PriceHistory, delta: Hedger
+) -> tuple[dict[str, float], str]:
+    """Figures of a policy that is fitted to the earlier part alone, on the later part's windows."""
+    market, contract, year = lesson.simulator, lesson.env, lesson.simulator.days_a_year
+    span, later = market.most_steps(contract.maturity), len(history.returns) - history.split
+    if later < 2 * span:
+        return {}, f"No backtest: it takes {2 * span} held-out days, and the history has {later}."
+    earlier = history.earlier()
+    usual = math.sqrt(float(np.median(earlier.garch.variances)) * year)
+    past = replace(lesson, simulator=replace(market, history=earlier, vol=max(usual, 1e-3)))
+    env = Hedging(past, bench.device)
+    log = training_log(bench, env, past) if past.view == "log" else None
+    learned = bench.train(past, env.view(past.view), "backtest", given=log)
+
+    # Each window is scaled to today's spot, and knows only the variance that GARCH then foresaw.
+    variances = np.array(earlier.garch.through(history.returns).variances)
+    offsets = np.rint(as_array(env.times) * year).astype(int)
+    days = np.arange(history.split, len(history.prices) - span) + offsets
+    levels = np.log(history.prices)[days]
+    levels += math.log(market.spot / contract.strike) - levels[0]
+    states = torch.tensor(
+        np.stack([levels, variances[days]], -1), dtype=torch.float32, device=env.device
+    )
+    paths = Paths(env, states)
+    with bench.stage("evaluate"):
+        held = hedge_of(learned.env, learned.policy, paths), hedge_of(env, delta, paths)
+        found = backtest(paths, *held, span)
+    metrics = {"backtest_windows": float(days.shape[1])}
+    for name, figure in found.items():
+        metrics[f"backtest_{name}"] = figure.mean * contract.strike
+        metrics[f"backtest_{name}_stderr"] = figure.stderr * contract.strike
+    return metrics, (
+        f"The backtest's policy knew the prices up to {earlier.days[-1]}. Its {days.shape[1]:,} "
+        f"later windows overlap, and count as about {found['std'].paths} in its errors."
+    )

@@ -1,0 +1,156 @@
+"""One HTML page that holds all that it shows. It has no scripts, and fetches nothing."""
+
+import base64
+import shlex
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment
+
+from qrl.config.fields import flatten, spell
+from qrl.reports import plots
+from qrl.reports.comparison import labels
+from qrl.reports.plots import Line
+from qrl.reports.pools import Pool, by_problem
+from qrl.reports.run import describe
+from qrl.reports.table import Table, printable
+from qrl.results.folder import read_curve, write
+from qrl.results.record import Result
+
+REPORT = "report.html"
+MOST_PROBLEMS, MOST_LINES, MOST_SEEDS, MOST_POLICIES = 4, 8, 30, 6
+POLICY_PLOTS = ("exercise_boundary", "hedge", "no_trade_band", "policy")
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    png: bytes
+
+    @property
+    def uri(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+def featured(pools: list[Pool]) -> list[Result]:
+    """The runs whose policies a comparison shows."""
+    return [pool.first for group in by_problem(pools)[:MOST_PROBLEMS] for pool in group][
+        :MOST_POLICIES
+    ]
+
+
+def write_comparison(
+    folder: Path, table: Table, pools: list[Pool], commands: list[list[str]]
+) -> None:
+    groups, shown, sections = by_problem(pools), {run.run_dir for run in featured(pools)}, []
+    for group in groups[:MOST_PROBLEMS]:
+        named = list(zip(labels(group), group, strict=True))
+        named.sort(key=lambda pair: pair[1].mean, reverse=not group[0].first.minimise)
+        pictures = _learning(named[:MOST_LINES])
+        for label, pool in named:
+            if pool.first.run_dir in shown:
+                pictures += _stored(pool.first, POLICY_PLOTS, f"{label}, seed {pool.first.seed}")
+        sections.append((describe(group[0].first), pictures))
+    remark = f"Plots are drawn for the first {MOST_PROBLEMS} of {len(groups)} problems." * (
+        len(groups) > MOST_PROBLEMS
+    )
+    _write(folder, table, sections, commands, remark)
+
+
+def write_run(folder: Path, table: Table, result: Result) -> None:
+    names = sorted(path.stem for path in folder.glob("*.png"))
+    _write(folder, table, [("Plots", _stored(result, names, ""))], [repeating(result)], "")
+
+
+def repeating(result: Result) -> list[str]:
+    """A command for this run that leans on no default."""
+    words = []
+    for key, value in flatten(result.config).items():
+        if value is not None and key != "given":
+            text = isinstance(value, str) and not value.isidentifier()
+            words.append(
+                f"{key}={_quoted(value) if text else repr(value) if isinstance(value, float) else spell(value)}"
+            )
+    return ["price", *words]
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", r"\'").replace("${", r"\${") + "'"
+
+
+def _stored(result: Result, names: "tuple[str, ...] | list[str]", caption: str) -> list[Picture]:
+    paths = [Path(result.run_dir or "", f"{name}.png") for name in names]
+    return [
+        Picture(caption, path.read_bytes())
+        for path in paths
+        if path.is_file() and not path.is_symlink()
+    ]
+
+
+def _learning(named: list[tuple[str, Pool]]) -> list[Picture]:
+    """Each agent's value against transitions, and its distance from the benchmark against time."""
+    curves, errors, benchmark = [], [], named[0][1].first.benchmark
+    for shade, (label, pool) in enumerate(named):
+        runs = []
+        for run in pool.runs[:MOST_SEEDS]:
+            curve = read_curve(Path(run.run_dir or ""))
+            valued = [(p.transitions, p.seconds, p.value) for p in curve if p.value is not None]
+            final = run.metrics.get("transitions", 0), run.seconds.get("train", 0), run.value
+            runs.append([*valued[:-1], final])
+        transitions, seconds, values = np.array(
+            [run[-min(map(len, runs)) :] for run in runs], float
+        ).T
+        curves.append(
+            Line(
+                label,
+                transitions.mean(1),
+                values.mean(1),
+                shade,
+                band=(values.min(1), values.max(1)),
+            )
+        )
+        if benchmark and transitions.any():
+            error = np.maximum(abs(values - benchmark.value), max(pool.stderr / 10, 1e-12))
+            errors.append(
+                Line(
+                    label,
+                    seconds.mean(1) + 1e-4,
+                    error.mean(1),
+                    shade,
+                    band=(error.min(1), error.max(1)),
+                )
+            )
+    if benchmark:
+        ends = [0, max(line.x[-1] for line in curves)]
+        curves.append(Line("benchmark", ends, [benchmark.value] * 2, 0, known=True))
+    figures = [plots.lines(curves, ("transitions", "value on fresh paths"), "Learning curves")]
+    if errors:
+        figures.append(
+            plots.lines(
+                errors,
+                ("seconds of training", "distance from the benchmark"),
+                "Error against time",
+                log=True,
+            )
+        )
+    return [
+        Picture("The mean over seeds, in a band from the worst to the best", plots.png(each))
+        for each in figures
+    ]
+
+
+def _write(
+    folder: Path,
+    table: Table,
+    sections: list[tuple[str, list[Picture]]],
+    commands: list[list[str]],
+    remark: str,
+) -> None:
+    template = files("qrl.reports").joinpath("page.html.jinja").read_text("utf-8")
+    page = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True).from_string(template)
+    lines = [printable(shlex.join(["qrl", *words])) for words in commands]
+    write(
+        folder / REPORT, page.render(table=table, sections=sections, commands=lines, remark=remark)
+    )

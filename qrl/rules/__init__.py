@@ -1,0 +1,1 @@
+"""Fixed rules, given the model. They stand where an agent would, and learn nothing."""

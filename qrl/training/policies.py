@@ -1,0 +1,44 @@
+"""A policy together with the problem that it was learned on, and its file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from qrl.config.fields import parse, plain
+from qrl.config.job import Lesson
+from qrl.data.history import PriceHistory
+from qrl.results.folder import reading
+from qrl.training.build import build_agent, build_env
+from qrl.training.tensor_files import read_tensors, write_tensors
+
+
+@dataclass(frozen=True)
+class Learned:
+    """In any market, the policy sees a state through `env`, with the features that it knows."""
+
+    lesson: Lesson
+    env: Any
+    policy: Any
+
+    def save(self, path: Path) -> None:
+        history = getattr(self.lesson.simulator, "history", None)
+        record = {"lesson": plain(self.lesson), "history": history and history.csv()}
+        write_tensors(path, self.policy.tensors(), record)
+
+    @classmethod
+    def load(cls, path: Path, device: torch.device) -> "Learned":
+        saved, record = read_tensors(path, device)
+        with reading(path):
+            lesson = parse(Lesson, record["lesson"])
+            if record["history"]:
+                market = replace(lesson.simulator, history=PriceHistory.from_csv(record["history"]))
+                lesson = replace(lesson, simulator=market)
+            env = build_env(lesson, device).view(lesson.view)
+            policy = build_agent(lesson.agent).untrained(env)
+            for name, tensor in policy.tensors().items():
+                if saved[name].shape != tensor.shape:
+                    raise ValueError(f"its {name} do not have the shape that its agent gives them")
+                tensor.copy_(saved[name])
+        return cls(lesson, env, policy)

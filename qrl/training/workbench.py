@@ -1,0 +1,75 @@
+"""What a job lends its referee: a device, random numbers, a clock, and policies."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Generator
+
+from qrl.config.job import JobConfig, Lesson
+from qrl.errors import RunFailed
+from qrl.results.folder import CHECKPOINT, POLICY
+from qrl.results.record import CurvePoint
+from qrl.results.watching import Stopwatch, Watcher
+from qrl.training.build import build_agent, build_device, stream
+from qrl.training.checkpoints import Glance, Recorded
+from qrl.training.policies import Learned
+
+
+class Workbench:
+    """A job may learn several policies, each under a name. The main one's is empty."""
+
+    def __init__(self, config: JobConfig, folder: Path, watcher: Watcher, turn: int = 0) -> None:
+        self.config, self.folder, self.watcher = config, folder, watcher
+        self.device = device = build_device(config.device, turn)
+        self.watch = Stopwatch(partial(torch.get_device_module(device).synchronize, device))
+        self.curve: list[CurvePoint] = []
+        self.transitions = 0
+
+    def stream(self, purpose: str, name: str = "") -> Generator:
+        return stream(self.config.seed, f"{purpose}/{name}", self.device)
+
+    @contextmanager
+    def stage(self, name: str, shown: str = "") -> Iterator[Callable[[float], None]]:
+        """Times the work, and gives what to tell how far it has got."""
+        progress = partial(self.watcher.progress, shown or name)
+        with self.watch.stage(name):
+            progress(0)
+            yield progress
+
+    def saved(self, name: str = "") -> Learned | None:
+        if not self.config.run:
+            return None
+        return Learned.load(Path(self.config.run, _named(POLICY, name)), self.device)
+
+    def keep(self, learned: Learned, name: str = "") -> None:
+        learned.save(self.folder / _named(POLICY, name))
+
+    def train(
+        self,
+        lesson: Lesson,
+        env: Any,
+        name: str = "",
+        glance: Glance | None = None,
+        given: Any = None,
+    ) -> Learned:
+        """`env` is the view that the agent needs. It is shown `given` instead, if there is that."""
+        config, show = self.config, partial(self.watcher.progress, "train")
+        checkpoint = self.folder / _named(CHECKPOINT, name)
+        course = Recorded(checkpoint, config.checkpoint, config.effort, self.watch, glance, show)
+        agent = build_agent(lesson.agent)
+        with self.watch.stage("train"):
+            policy = agent.train(given or env, self.stream("train", name), course)
+        if not all(tensor.isfinite().all() for tensor in policy.tensors().values()):
+            raise RunFailed("training diverged: the policy holds numbers that are not finite.")
+        self.transitions += course.curve[-1].transitions if course.curve else 0
+        if not name:
+            self.curve = course.curve
+        return Learned(lesson, env, policy)
+
+
+def _named(file: str, name: str) -> str:
+    return f"{name}.{file}" if name else file

@@ -1,0 +1,90 @@
+"""The accuracy of hedges."""
+
+import random
+from collections.abc import Iterator
+
+from qrl import Result
+from studies import contracts
+from studies.harness import Finding, price, seconds
+from tests.expected import cases
+
+# Of the ask, as a share; of the first hedge; and of the deviation, as a share.
+TOLERANCES = {"qlbs_dp": (0.001, 0.005, 0.02), "qlbs_fqi": (0.003, 0.01, 0.05)}
+
+
+def agrees(run: Result, value: float, tolerance: float) -> bool:
+    """A tolerance allows three standard errors, each at most a third of it."""
+    return abs(run.value - value) <= tolerance + 3 * run.stderr and 3 * run.stderr <= tolerance
+
+
+def against(subject: str, run: Result, expected: dict) -> Finding:
+    ask, hedge, spread = TOLERANCES[run.agent]
+    value, metrics = expected["value"], run.metrics
+    errors = {
+        "ask": run.value / value - 1,
+        "q_price": metrics.get("q_price", value) / value - 1,
+        "first hedge": metrics["initial_hedge"] - expected["initial_hedge"],
+        "deviation": metrics["std_cost"] / expected["std_cost"] - 1,
+    }
+    limits = zip(list(errors.values())[1:], (ask, hedge, spread), strict=True)
+    figures = ", ".join(f"{name} {error:+.4f}" for name, error in errors.items() if error)
+    met = agrees(run, value, ask * value) and all(abs(error) <= limit for error, limit in limits)
+    return Finding(subject, f"{figures}, {seconds(run):.1f} s", met)
+
+
+def qlbs(seed: int) -> Iterator[Finding]:
+    """errors against the quadrature references"""
+    rows = cases("hedging")[:6]
+    for agent in TOLERANCES:
+        for index, case in enumerate(rows, 1):
+            run = price(f"{case['overrides']} agent={agent} seed={seed}")
+            yield against(f"{agent}, reference {index}", run, case)
+    for actions in ("noise=0.15", "noise=0.25", "noise=0.35", "noise=0.5", "actions=random"):
+        run = price(f"{rows[0]['overrides']} agent=qlbs_fqi agent.{actions} seed={seed + 1}")
+        yield against(f"qlbs_fqi, {actions}", run, rows[0])
+
+
+def random_qlbs(seed: int) -> Iterator[Finding]:
+    """the same on parameters drawn at random"""
+    draw = random.Random(seed)
+    for index in range(10):
+        overrides = contracts.qlbs(draw)
+        for agent in TOLERANCES:
+            run = price(f"{overrides} agent={agent} seed={seed}")
+            expected = run.benchmark.metrics | {"value": run.benchmark.value}
+            yield against(f"{agent}, contract {index}", run, expected)
+
+
+def chain(seed: int) -> Iterator[Finding]:
+    """tabular Q-learning against value iteration on its chain, to 1%"""
+    draw, rows = random.Random(seed), cases("hedging")
+    named = [rows[index]["overrides"].replace("simulator=gbm", "") for index in (0, 1, 3)]
+    for index, overrides in enumerate([*named, *(contracts.qlbs(draw) for _ in range(5))]):
+        run = price(f"{overrides} simulator=markov_chain agent=q_learning seed={seed}")
+        value = run.benchmark.value
+        figures = f"{run.value / value - 1:+.2%}, {seconds(run):.1f} s"
+        yield Finding(f"contract {index}", figures, agrees(run, value, 0.01 * value))
+
+
+def costs(seed: int) -> Iterator[Finding]:
+    """deep hedging against the entropic optimum, in units of the strike"""
+    for case, tolerance in zip(cases("hedging")[6:], (3e-5, 1e-4), strict=True):
+        runs = [
+            price(f"{case['overrides']} agent=deep_hedging seed={5 * seed + n}") for n in range(5)
+        ]
+        worst = max(runs, key=lambda run: run.value)
+        yield Finding(
+            f"cost {worst.config['env']['cost']}, five seeds",
+            f"worst {worst.value:.6f}; optimum {case['value']}, pfhedge {case['pfhedge_band_net']}",
+            agrees(worst, case["value"], tolerance) and worst.value < case["pfhedge_band_net"],
+        )
+    draw = random.Random(seed)
+    for index in range(8):
+        run = price(f"{contracts.entropic(draw)} seed={seed}")
+        strike, cost = run.config["env"]["strike"], run.config["env"]["cost"]
+        figures = f"{(run.value - run.benchmark.value) / strike:+.6f}, {seconds(run):.1f} s"
+        met = agrees(run, run.benchmark.value, (3e-5 if cost <= 0.001 else 1e-4) * strike)
+        yield Finding(f"contract {index}, cost {cost}", figures, met)
+
+
+STUDIES = [qlbs, random_qlbs, chain, costs]
