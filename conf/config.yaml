@@ -12,6 +12,7 @@ defaults:
 seed: 0
 effort: 1.0     # multiplies the default budgets of training and evaluation
 run: null       # a run folder, whose policy is evaluated without training
+trained_on: null  # a simulator to learn in, where that is not the one to be valued in
 plugins: []     # modules that register a user's own payoff, simulator, env or agent
 greeks: false
 plots: null     # null draws them for a single run, but not in a sweep or with --json

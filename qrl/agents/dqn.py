@@ -62,17 +62,23 @@ class Memory:
             "actions": torch.stack([past.action for past in self.rounds]),
             "rewards": torch.stack([past.reward for past in self.rounds]),
         }
-        twins = [past.twin.state for past in self.rounds if past.twin]
-        return saved | ({"twins": torch.stack(twins)} if twins else {})
+        for index, others in enumerate(zip(*(past.others for past in self.rounds), strict=True)):
+            saved[f"other {index}"] = torch.stack([seen.state for seen, _ in others])
+            saved[f"weight {index}"] = torch.stack([weight for _, weight in others])
+        return saved
 
     def restore(self, saved: Tensors) -> None:
-        env = self.env
-        for index, states in enumerate(saved["states"]):
-            twin = env.observe(slice(1, None), saved["twins"][index]) if "twins" in saved else None
+        env, count = self.env, sum(name.startswith("other") for name in saved)
+        for at, states in enumerate(saved["states"]):
+            others = [
+                (
+                    env.observe(slice(1, None), saved[f"other {index}"][at]),
+                    saved[f"weight {index}"][at],
+                )
+                for index in range(count)
+            ]
             seen = env.observe(slice(0, env.steps + 1), states)
-            self.rounds.append(
-                Episodes(seen, saved["actions"][index], saved["rewards"][index], twin)
-            )
+            self.rounds.append(Episodes(seen, saved["actions"][at], saved["rewards"][at], others))
 
 
 @dataclass(frozen=True)
@@ -129,9 +135,7 @@ class Dqn:
 
         seen = past.seen
         best, values, following = appraise(seen)
-        following = following[1:]
-        if past.twin:
-            following = following.lerp(appraise(past.twin)[2], 0.5)
+        following = past.expected(lambda other: appraise(other)[2], following[1:])
         carried_on = past.action < values.shape[-1]
         taken = values[:-1].gather(-1, (past.action * carried_on)[..., None])[..., 0]
         # Watkins's rule: a trace runs through greedy actions only.

@@ -18,7 +18,7 @@ from qrl.numerics.network import Adam, Network
 from qrl.numerics.recurrence import backward_sum
 
 SHARPNESS = 3.0  # what the logits are multiplied by
-FINAL_NOISE = 0.25  # as a share of the first
+FINAL_NOISE = 0.5  # as a share of the first
 
 
 class Head(Protocol):
@@ -123,7 +123,7 @@ class Ppo:
         budget = config.transitions or 2_000_000 * env.effort * course.effort
         plan = Plan.of(env, budget, config.rollout or min(budget / 50, 2**18))
         minibatches = min(config.minibatches, plan.per_round)
-        updates, rate = plan.rounds * config.epochs * minibatches, config.lr or 0.01
+        updates, rate = plan.rounds * config.epochs * minibatches, config.lr or 0.004
         actor, critic = Adam(policy.actor, rate, updates), Adam(policy.critic, 2 * rate, updates)
 
         def behaviour(seen: Observation, done: float) -> Tensor:
@@ -152,7 +152,7 @@ class Ppo:
             return value
 
         value, leaving, scale = values(seen), seen.exit[:-1], seen.scale[:-1]
-        following = value[1:].lerp(values(played.twin), 0.5) if played.twin else value[1:]
+        following = played.expected(values, value[1:])
         error = leaving.lerp(played.reward + fading * following, carried_on) - value[:-1]
         trace = 0.5 if self.config.trace is None else self.config.trace
         advantage = backward_sum(error, trace * fading * carried_on) / scale

@@ -80,12 +80,15 @@ class Reinforce:
         policy.network.randomise(rng)
         budget = config.transitions or 3_000_000 * env.effort * course.effort
         plan = Plan.of(env, budget, config.batch or 4000)
-        optimiser = Adam(policy.network, config.lr or 0.015, plan.rounds)
+        # Among several actions, the first that pays would crowd out the best at a faster pace.
+        rate, entropy = (0.015, 0.01) if env.actions == 1 else (0.004, 0.1)
+        entropy = entropy if config.entropy is None else config.entropy
+        optimiser = Adam(policy.network, config.lr or rate, plan.rounds)
         sampler = Sampler(policy.network, rng)
         for stretch in course.stretches(stretches(plan.rounds), rng, optimiser):
             for done, played in plan.play(stretch, sampler, rng):
                 sampler.look(played.seen, done)
-                slope = _slope(played, sampler, config.entropy * (1 - done) ** 2, env.fading)
+                slope = _slope(played, sampler, entropy * (1 - done) ** 2, env.fading)
                 optimiser.step(sampler.tape, slope.flatten(0, -2))
             loss = slope[..., env.actions :].square().sum(-1).mean()
             course.report(plan.progress(stretch, loss, policy))
@@ -103,11 +106,13 @@ def _slope(played: Episodes, sampler: Sampler, entropy: float, fading: float) ->
     action = torch.cat([played.action, torch.full_like(played.action[:1], actions)])
     estimate = value_of(action, estimates, seen)
     reward = played.reward
-    if played.twin:
-        # The twin is as likely as the state that came, so this difference has mean zero.
-        twin = played.twin
-        mirrored = sampler.network(twin.features)[..., actions:] * twin.scale[..., None]
-        reward = reward + (_best(mirrored, twin) - _best(estimates, seen)[1:]) / 2
+    if played.others:
+        # How much better the next state was expected to be than it is, which has mean zero.
+        def value(of: Observation) -> Tensor:
+            return _best(sampler.network(of.features)[..., actions:] * of.scale[..., None], of)
+
+        came = _best(estimates, seen)[1:]
+        reward = reward + fading * (played.expected(value, came) - came)
     carried_on = (played.action < actions).float()
     realised = lambda_returns(reward, estimate[:-1], fading * estimate[1:], fading * carried_on)
     realised = seen.exit[:-1].lerp(realised, carried_on)

@@ -15,6 +15,7 @@ from qrl.config.agents import TabularConfig
 from qrl.envs.protocol import Env, Episodes, Observation
 
 ROUNDS = 24
+STARTS = 0.3  # exploring starts: the share of steps that open a new episode, with a random action
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,9 @@ class QLearning:
         plan = Plan.of(env, budget, min(budget // ROUNDS, 2**20))
 
         def behaviour(seen: Observation, done: float) -> Tensor:
-            action = explore(policy.act(seen), env.actions, exploration(done, final), rng)
-            if not isinstance(seen.t, slice):
-                return action
-            # Exploring starts: an episode opens at random half of the time, also after an exit.
-            opening = explore(action, env.actions, 0.5, rng)
-            action[0] = opening[0]
-            for t in range(1, len(action)):
-                action[t] = torch.where(action[t - 1] == env.actions, opening[t], action[t])
-            return action
+            return explore(
+                policy.act(seen), env.actions, max(exploration(done, final), STARTS), rng
+            )
 
         kept = Live(policy.tensors() | {"visits": visits})
         for stretch in course.stretches(stretches(plan.rounds), rng, kept):
@@ -111,20 +106,20 @@ class QLearning:
         """
         seen, (_, bins, actions) = played.seen, policy.table.shape
         rows = policy.rows(seen)
-        successors = [(seen, rows, 1)]
-        if played.twin:
-            successors.append((played.twin, policy.rows(played.twin), 0))
+        rest = 1 - sum((weight for _, weight in played.others), torch.zeros_like(played.reward))
+        successors = [(seen, rows, 1, rest)]
+        successors += [(other, policy.rows(other), 0, weight) for other, weight in played.others]
         carried_on = (played.action < actions).float()
         cells = rows[:-1] % bins * actions + played.action.clamp_max(actions - 1)
         loss = visits.new_zeros(())
         for t in reversed(range(len(cells))):
             target = played.reward[t] - seen.exit[t]
-            for after, after_rows, lead in successors:
+            for after, after_rows, lead, weight in successors:
                 at = t + lead
                 entries = policy.entries(after_rows[at])
                 entry = self.bootstrap(entries, after.may_exit[at], epsilon, rng)
                 following = torch.addcmul(after.exit[at], entry, after.scale[at])
-                target.add_(following, alpha=fading / len(successors))
+                target.addcmul_(following, weight[t], value=fading)
             table, visited = policy.table[t].view(-1), visits[t].view(-1)
             error = (target / seen.scale[t] - table.index_select(0, cells[t])) * carried_on[t]
             visited.index_add_(0, cells[t], carried_on[t])

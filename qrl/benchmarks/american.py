@@ -144,7 +144,7 @@ def greeks(problem: Problem, levels: int = LEVELS // 4) -> dict[str, float]:
             0.04 * vol
         )
         if "rho" in market.greeks:
-            bump = 0.01 * deviation / contract.maturity
+            bump = min(0.01 * deviation / contract.maturity, 5e-4)
             down, up = (held(replace(market, rate=market.rate + k * bump)) for k in (-1, 1))
             drift = market.growths[0] * slope + vol**2 / 2 * (curve - slope)
             found |= {"rho": (up - down) / (2 * bump), "theta": market.rate * value - drift}

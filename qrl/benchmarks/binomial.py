@@ -103,6 +103,11 @@ def _roll_back(
             exercised = rule(t, grid + drift[t])
         else:
             exercised = payoff > value * (1 + 1e-12) + 1e-14
+        if t == len(dates) - 1 and move:
+            # Averaged over its cell, the payoff's corner makes no error that swings with the spot.
+            corner = np.maximum(move - abs(grid + drift[t]), 0) ** 2 / (4 * move)
+            corner *= math.exp(-option.rate * maturity)
+            payoff, exercised = np.maximum(payoff, 0) + corner, exercised | (corner > 0)
         if keep:
             decisions.append((grid + drift[t], exercised))
         if t:

@@ -40,7 +40,7 @@ class DqnConfig(NetworkConfig):
 class ReinforceConfig(NetworkConfig):
     transitions: int | None = count(1, MOST_TRANSITIONS, optional=True)
     batch: int | None = count(1, 1_000_000, optional=True)
-    entropy: float = number(0, 10)
+    entropy: float | None = number(0, 10, optional=True)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Option:
     about: str = ""
     needs: tuple[str, ...] = ()  # of an agent: the views that it can learn from, the best first
     referee: str = "qrl.referees.markets:MarketReferee"  # of an env: what judges its policies
+    game: str = ""  # of an env that is not played a step at a time itself: the form that is
 
     def load(self) -> Any:
         return resolve_name(self.code) if isinstance(self.code, str) else self.code
@@ -39,12 +40,14 @@ ENVS = {
         "qrl.envs.american:American",
         "when to exercise an option",
         referee="qrl.referees.american:AmericanReferee",
+        game="qrl.envs.stopping_game:StoppingGame",
     ),
     "hedging": Option(
         options.HedgingConfig,
         "qrl.envs.hedging:Hedging",
         "what to ask for a European option, and how to hedge it",
         referee="qrl.referees.hedging:HedgingReferee",
+        game="qrl.envs.hedging_game:HedgingGame",
     ),
     "trading": Option(
         markets.TradingConfig,

@@ -136,7 +136,8 @@ class American(Contract[AmericanSituation]):
             for first in range(0, state.shape[-2], paths):
                 part = (..., slice(first, first + paths), slice(None))
                 seen = self.observe(slice(0, self.steps + 1), state[part].contiguous())
-                twin = (
-                    self.observe(slice(1, None), mirrored[part].clone()) if self.shaping else None
-                )
-                yield Episodes(seen, behaviour(seen)[holding], reward[part[:2]], twin)
+                others = []
+                if self.shaping:
+                    twin = self.observe(slice(1, None), mirrored[part].clone())
+                    others.append((twin, reward.new_full((self.steps, 1), 0.5)))
+                yield Episodes(seen, behaviour(seen)[holding], reward[part[:2]], others)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Generator, Tensor
 
+from qrl.config.job import Problem
 from qrl.envs.hedging import Hedging
 from qrl.envs.protocol import Dates
 from qrl.envs.sequential import Ledger, Sequential
@@ -26,11 +27,19 @@ class HedgingGame(Sequential):
         super().__init__(contract.problem, contract.device)
         self.contract, self.continuous, self.cells = contract, continuous, CELLS
         self.actions, self.leeway = 1 if continuous else CHOICES, contract.leeway
-        self.entropic = contract.config.objective == "entropic"
-        self.aversion = contract.aversion / 2 if self.entropic else 1.0
-        step = self.aversion * self.leeway**2 * float(contract.width) ** 2 / self.steps
-        self.size = step * (self.left + 1).sqrt() + contract.config.cost * self.leeway
+        self.entropic = contract.config.objective != "qlbs"
+        variance = float(contract.width) ** 2 / self.steps
+        # Under qlbs the rewards' unit is free, so a position that is one leeway out costs about 1.
+        self.aversion = contract.aversion / 2 if self.entropic else 1 / (self.leeway**2 * variance)
+        step = self.aversion * self.leeway**2 * variance
+        # Without costs a position does not carry over, so later rewards would add only noise.
+        self.fading = float(contract.config.cost > 0)
+        self.size = step * (self.fading * self.left + 1).sqrt() + contract.config.cost * self.leeway
         self.effort = max(self.steps / 50, 1)
+
+    @classmethod
+    def build(cls, problem: Problem, device: torch.device) -> "HedgingGame":
+        return cls(Hedging(problem, device), continuous=True)
 
     def _state(self, t: Dates, held: Tensor, market: Tensor) -> Tensor:
         delta = self.contract.observe(t, market).delta

@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 from qrl.config.job import Problem
 from qrl.config.markets import MarketMakingConfig
 from qrl.envs.protocol import Dates
-from qrl.envs.sequential import Ledger, Sequential
+from qrl.envs.sequential import Ledger, Played, Sequential
 from qrl.simulators.brownian import Brownian
 
 
@@ -77,6 +77,12 @@ class MarketMaking(Sequential):
         bid, ask = self._chances(state, order)
         return state + bid.gt_(noise[..., 0]).sub_(ask.gt_(noise[..., 1]))[..., None]
 
+    def alternatives(self, played: Played) -> list[tuple[Tensor, Tensor]]:
+        state = played.states[:-1]
+        bid, ask = self._chances(state, played.orders)
+        up, down = bid * (1 - ask), ask * (1 - bid)
+        return [(state + 1, up), (state - 1, down), (state, 1 - up - down)]
+
     def ledger(
         self, t: Dates, state: Tensor, order: Tensor, after: Tensor, noise: Tensor
     ) -> Ledger:
@@ -86,7 +92,9 @@ class MarketMaking(Sequential):
             after[..., 0],
         )
         expected = (bid * below).addcmul_(ask, above)
+        square = (state[..., 0] + bid - ask).square_().addcmul_(bid, 1 - bid).addcmul_(ask, 1 - ask)
+        expected.addcmul_(square, self.penalty[t], value=-1)
         bought, sold = bid.gt_(noise[..., 0]), ask.gt_(noise[..., 1])
         profit = (held * noise[..., 2]).addcmul_(bought, below).addcmul_(sold, above)
         penalty = held.square().mul_(self.penalty[t])
-        return Ledger(profit, 0.0, penalty, bought.add_(sold), luck=profit - expected)
+        return Ledger(profit, 0.0, penalty, bought.add_(sold), luck=profit - penalty - expected)

@@ -4,7 +4,7 @@ Amounts are counted in the env's own unit. Paths lie along the last axis; where 
 dates they lie along the first.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -57,7 +57,15 @@ class Episodes:
     seen: Observation  # (steps + 1, paths)
     action: Tensor  # (steps, paths), with a last axis where actions are continuous
     reward: Tensor  # (steps, paths), for an action that carries on
-    twin: Observation | None  # (steps, paths): the next states under the opposite noise
+    # With shaping: states (steps, paths) that might have come next instead, and their weights.
+    others: Sequence[tuple[Observation, Tensor]] = ()
+
+    def expected(self, value: Callable[[Observation], Tensor], came: Tensor) -> Tensor:
+        """The value of the next states, with less noise than `came`, that of those that did come."""
+        mean = came
+        for seen, weight in self.others:
+            mean = torch.addcmul(mean, value(seen) - came, weight)
+        return mean
 
 
 Behaviour = Callable[[Observation], Tensor]

@@ -96,6 +96,14 @@ class Sequential(ABC):
         """For a table: the middle of the state's cell, between 0 and 1."""
         raise NotImplementedError
 
+    def alternatives(self, played: Played) -> list[tuple[Tensor, Tensor]]:
+        """For shaping: all the states that each step could have led to, and their chances."""
+        return []
+
+    def over(self, state: Tensor) -> Tensor:
+        """Where nothing more can happen, though steps remain."""
+        return torch.zeros_like(state[..., 0], dtype=torch.bool)
+
     def recorded(self) -> list[tuple[Tensor, Tensor]] | None:
         """Where the market is a record: all its training episodes, and all its held-out ones."""
         return None
@@ -146,7 +154,9 @@ class Sequential(ABC):
                 potential = self.potential(dates, played.states)
                 reward = self.lesson(played.ledger, potential[:-1], potential[1:])
                 seen = self.observe(dates, played.states)
-                yield Episodes(seen, torch.stack(actions), reward, None)
+                rivals = self.alternatives(played) if self.shaping else []
+                others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
+                yield Episodes(seen, torch.stack(actions), reward, others)
 
 
 class Glimpse:

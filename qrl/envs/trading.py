@@ -5,6 +5,8 @@ push' = impact_decay * (push + 2 * impact * trade).
 Positions are marked at the price without the push, so no round trip profits from its own impact.
 """
 
+from typing import Any
+
 import torch
 from torch import Generator, Tensor
 
@@ -12,9 +14,9 @@ from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import Problem
 from qrl.config.markets import TradingConfig
 from qrl.envs.protocol import Dates
-from qrl.envs.sequential import Ledger, Sequential
+from qrl.envs.sequential import Ledger, Played, Sequential
 from qrl.errors import BadInput
-from qrl.simulators.protocol import LAGS, Moves, Tape
+from qrl.simulators.protocol import LAGS, Tape
 
 POSITION, PUSH, REGIME, IMBALANCE, RECENT = range(5)
 
@@ -27,7 +29,7 @@ class Trading(Sequential):
     def __init__(self, problem: Problem, device: torch.device) -> None:
         super().__init__(problem, device)
         config, model = self.config, SIMULATORS[problem.simulator.name].load()
-        self.market: Moves = model.moves(problem.simulator, "imbalance" in config.observe, device)
+        self.market: Any = model.moves(problem.simulator, "imbalance" in config.observe, device)
         self.most, self.fading = config.max_position, config.discount
         self.actions = 2 * self.most + 1
         self.regimes = self.market.regimes if "regime" in config.observe else 1
@@ -61,12 +63,21 @@ class Trading(Sequential):
     def recorded(self) -> list[tuple[Tensor, Tensor]] | None:
         if not hasattr(self.market, "windows"):
             return None
-        if (days := len(self.market.later)) < 2 * self.steps:  # type: ignore[attr-defined]
+        if (days := len(self.market.later)) < 2 * self.steps:
             raise BadInput(
                 f"env.steps must be at most {days // 2}, not {self.steps}: the history's held-out "
                 f"part has {days} days, and an error takes at least two episodes."
             )
         return [self._episodes(tape) for tape in self.market.windows(self.steps)]
+
+    def alternatives(self, played: Played) -> list[tuple[Tensor, Tensor]]:
+        # Returns and the imbalance would have to be drawn anew with the regime.
+        if self.regimes == 1 or {"returns", "imbalance"} & set(self.config.observe):
+            return []
+        chances = self.market.transition[played.states[:-1, :, REGIME].long()]
+        states = played.states[1:].repeat(self.regimes, 1, 1, 1)
+        states[..., REGIME] = torch.arange(self.regimes, device=self.device)[:, None, None]
+        return list(zip(states, chances.unbind(-1), strict=True))
 
     def features(self, t: Dates, state: Tensor) -> list[Tensor]:
         columns, observe = [], self.config.observe

@@ -1,14 +1,16 @@
 """Running what a command line describes, through Hydra. torch is imported only for a valid job."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.jobs.arguments import Arguments
 from qrl.jobs.composing import Session, session
 from qrl.jobs.sweeps import Sweep, resume
-from qrl.jobs.task import Task
+from qrl.jobs.task import Task, config_of, values_of
 from qrl.results.record import Result
 from qrl.results.watching import Watcher
 
@@ -43,6 +45,14 @@ def launch(arguments: Arguments, watcher: Watcher) -> Launched:
         raise BadInput(
             f"cannot write a run folder at {error.filename}: {error.strerror}."
         ) from None
+
+
+def configured(overrides: Sequence[str]) -> JobConfig:
+    """The config that the overrides describe, with nothing run."""
+    arguments = Arguments.split(overrides)
+    Task(Watcher(), arguments.config_dir).find_plugins()
+    with session(arguments) as hydra:
+        return config_of(values_of(hydra.compose(), hydra.overrides))
 
 
 def _single(hydra: Session, task: Task) -> Launched:

@@ -13,9 +13,8 @@ from typing import Any
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import Arguments, key_of
 from qrl.jobs.composing import Session, session
-from qrl.jobs.inputs import checked
 from qrl.jobs.requests import load_plugins, saved_config
-from qrl.jobs.task import REFUSED, Task, failure, shortest, values_of
+from qrl.jobs.task import Task, config_of, failure, shortest, values_of
 from qrl.results.folder import CONFIG, RESULT, find_runs, read_config, read_result, refuse_if_used
 from qrl.results.plan import Plan
 from qrl.results.record import Result
@@ -93,9 +92,7 @@ class Sweep:
         refusals = []
         for composed in jobs:
             try:
-                if REFUSED in (values := values_of(composed, list(composed.hydra.overrides.task))):
-                    raise BadInput(values[REFUSED])
-                config = checked(values)
+                config = config_of(values_of(composed, list(composed.hydra.overrides.task)))
                 if (
                     config.device.name == "cuda"
                     and "Slurm" not in self.master.hydra.launcher._target_

@@ -13,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from qrl.config.fields import plain
+from qrl.config.job import JobConfig
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import key_of
 from qrl.jobs.inputs import checked
@@ -34,6 +35,12 @@ def values_of(composed: DictConfig, overrides: list[str]) -> dict[str, Any]:
         return requested(values, [key_of(word) for word in overrides])
     except (BadInput, OmegaConfBaseException) as error:
         return values | {REFUSED: one_line(error)}
+
+
+def config_of(values: dict[str, Any]) -> JobConfig:
+    if REFUSED in values:
+        raise BadInput(values[REFUSED])
+    return checked(values)
 
 
 @dataclass
@@ -74,9 +81,7 @@ class Task:
         """Outside a sweep, raises BadInput."""
         curve, ours = [], bool(self.resumed)
         try:
-            if REFUSED in values:
-                raise BadInput(values[REFUSED])
-            config = checked(values)
+            config = config_of(values)
             values = plain(config)
             from qrl.jobs.run import Job
 

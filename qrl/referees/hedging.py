@@ -23,7 +23,7 @@ from qrl.training.workbench import Workbench
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WORK = 4e8  # states times their cost: where the default stops, short of its standard error
+WORK = 1.2e9  # states times their cost: where the default stops, short of its standard error
 RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott()}
 
 
@@ -99,7 +99,11 @@ class HedgingReferee(Referee):
     def sample(self, hedge: measures.Hedge, effort: float = 1) -> Array:
         """The losses of the policy, of delta and of the other rule, on the same fresh paths."""
         env = self.env
-        paths = min(40_000 * self.config.effort * effort, WORK / 2 / (env.steps * env.cost))
+        paths = min(
+            max(3e6 / env.steps, 50_000) * self.config.effort * effort,
+            400_000,
+            WORK / 5 / (env.steps * env.cost),
+        )
         hedges: list[measures.Hedge] = [hedge, *self.rules.values()][: 3 if env.config.cost else 2]
         return measures.losses_of(
             env, hedges, max(int(paths), FEWEST_PATHS), self.bench.stream("spread")
@@ -107,9 +111,9 @@ class HedgingReferee(Referee):
 
     def _on_fresh_paths(self, hedge: measures.Hedge, progress: Any) -> tuple[Estimate, Array]:
         env, config, losses = self.env, self.config, self.sample(hedge)
-        most = max(int(WORK * config.effort / (env.steps * env.cost)), 4 * FEWEST_PATHS)
-        share = 2.5e-4 if env.config.objective == "qlbs" else 1e-4
-        default = Goal(4 * FEWEST_PATHS, most, lambda mean: max(share * abs(mean), 1e-7))
+        most = max(int(WORK * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
+        share = 2.5e-4 if env.config.objective == "qlbs" else 6e-5
+        default = Goal(8 * FEWEST_PATHS, most, lambda mean: max(share * abs(mean), 1e-7))
         goal, rng = (
             Goal.of(config.eval, self.strike, default),
             partial(self.bench.stream, "evaluate"),

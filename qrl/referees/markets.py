@@ -26,6 +26,9 @@ class MarketReferee(Referee):
         super().__init__(bench)
         self.env: Sequential = build_env(self.problem, bench.device)
         self.record = self.env.recorded()
+        self.school = self.saved.env if self.saved else self.env  # where the policy learns
+        if self.config.trained_on and not self.saved:
+            self.school = build_env(self.config.lesson, bench.device)
         self.sign = -1 if self.problem.env.minimise else 1
 
     def optimum(self) -> Reference:
@@ -38,14 +41,14 @@ class MarketReferee(Referee):
         return None
 
     def assess(self) -> Result:
-        bench, env, config = self.bench, self.env, self.config
+        bench, env, school, config = self.bench, self.env, self.school, self.config
 
         def glance(policy: Policy) -> tuple[float, float]:
             goal = Goal(FEWEST_PATHS, FEWEST_PATHS)
-            found = self._value(env, env.following(policy), goal, "curve", held_out=False)
+            found = self._value(school, school.following(policy), goal, "curve", held_out=False)
             return float(self.sign * found.mean), float(found.stderr)
 
-        self.learned = learned = self.saved or bench.train(config.lesson, env, glance=glance)
+        self.learned = learned = self.saved or bench.train(config.lesson, school, glance=glance)
         bench.keep(learned)
         decide, most = learned.env.following(learned.policy), int(WORK * config.effort / env.steps)
         goal = Goal.of(

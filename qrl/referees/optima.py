@@ -38,13 +38,9 @@ class TradingReferee(MarketReferee):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
-        if (
-            self.saved
-            and "regime" in self.env.config.observe
-            and self.env.regimes > self.saved.env.regimes
-        ):
+        if self.env.regimes > self.school.regimes:
             raise BadInput(
-                f"the policy in {self.config.run} observes {self.saved.env.regimes} regime(s), "
+                f"the policy observes {self.school.regimes} regime(s), "
                 f"so it cannot run on {self.env.regimes}."
             )
 

@@ -1,12 +1,13 @@
 """Hedging on records: the logs that qlbs_fqi learns from, and the backtest on a price history."""
 
+import itertools
 import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
 from qrl.agents.protocol import Course
 from qrl.agents.qlbs_dp import QlbsDp
@@ -21,7 +22,7 @@ from qrl.evaluation.hedging import Hedge
 from qrl.evaluation.recorded import ask_on, backtest
 from qrl.training.workbench import Workbench
 
-LOGGED_STATES = 3e6  # in a generated log
+LOGGED_STATES = 2e6  # in a generated log
 
 
 def training_log(bench: Workbench, env: Hedging, lesson: Lesson) -> Log:
@@ -31,17 +32,40 @@ def training_log(bench: Workbench, env: Hedging, lesson: Lesson) -> Log:
         return Log.of(*_part(bench, env, config.recorded, held_out=False))
     rng = bench.stream("log")
     states = LOGGED_STATES * bench.config.effort / (1 if env.example().terms is None else 3)
-    pairs = (config.paths or max(min(int(states / env.steps), 400_000), 2000)) // 2
-    # Mirrored noise with its variance made exact: a log of this size then says all that it can.
-    noise = env.noise(env.steps, env.start(pairs), rng)
-    noise /= noise.square().mean(1, keepdim=True).sqrt()
-    paths = Paths(env, env.path(0, env.start(2 * pairs), torch.cat([noise, -noise], 1)))
+    count = config.paths or max(min(int(states / env.steps), 200_000), 4000)
+    paths = Paths(env, _stratified(env, count, rng))
     draws = torch.rand(paths.move.shape, generator=rng, device=env.device) * 2 - 1
     if config.actions == "random":
         return Log.of(paths, draws)
     # The behaviour only writes the positions. The learner is never shown the policy behind them.
     behaviour = QlbsDp(QlbsConfig("qlbs_dp", None, None)).train(env, rng, Course())
     return Log.of(paths, hedge_of(env, behaviour, paths) * (1 + config.noise * draws))
+
+
+def _stratified(env: Hedging, paths: int, rng: Generator) -> Tensor:
+    """Paths of the model that are evenly spread together (array-RQMC; L'Ecuyer et al., 2008).
+
+    Neighbouring paths get well-spread noise at each step, so every price has its fair share of
+    moves, and the log says as much as one of independent paths that is many times its size.
+    """
+    states = [env.start(paths)]
+    rates = torch.tensor(_irrationals(env.noises), dtype=torch.float64, device=env.device)
+    even = torch.arange(paths, device=env.device)[:, None] * rates
+    for t in range(env.steps):
+        shift = torch.rand(env.noises, generator=rng, device=env.device, dtype=torch.float64)
+        noise = torch.special.ndtri((even + shift).frac_().clamp_(1e-12, 1 - 1e-12))
+        noise = ((noise - noise.mean(0)) / noise.std(0, correction=0)).float()
+        placed = torch.empty_like(noise).index_copy_(
+            0, states[-1][:, 0].argsort(stable=True), noise
+        )
+        states.append(env.advance(t, states[-1], placed))
+    return torch.stack(states)
+
+
+def _irrationals(count: int) -> list[float]:
+    """The golden ratio, and then the roots of the primes from 7 on."""
+    primes = (n for n in itertools.count(7) if all(n % k for k in range(2, math.isqrt(n) + 1)))
+    return [(1 + 5**0.5) / 2, *map(math.sqrt, itertools.islice(primes, count - 1))]
 
 
 def logged_spread(log: Log, env: Hedging) -> float:

@@ -1,0 +1,5 @@
+# @package _global_
+# Nothing to foresee.
+defaults:
+  - override /simulator: gbm
+simulator: {drift: 0}

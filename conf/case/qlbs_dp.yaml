@@ -1,0 +1,4 @@
+# @package _global_
+# QLBS with the model.
+defaults:
+  - override /agent: qlbs_dp

@@ -1,0 +1,3 @@
+# @package _global_
+# The calm regime is the one that falls.
+simulator: {means: [-2, 5]}

@@ -1,0 +1,3 @@
+# @package _global_
+# Regimes that hardly differ.
+simulator: {means: [0.5, -1]}
