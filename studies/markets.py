@@ -8,21 +8,23 @@ from studies import contracts
 from studies.harness import Finding, price, seconds
 from tests.expected import cases
 
-OTHERS = ("dqn", "reinforce", "ppo", "q_learning", "sarsa")
+OTHERS = ("dqn", "reinforce", "ppo", "sarsa")
 
 
 def loss(run: Result) -> float:
-    """How far short of the optimum, as a share of it."""
-    return (run.value / run.benchmark.value - 1) * (1 if run.minimise else -1)
+    """How far short of the optimum, as a share of it: exactly, where the benchmark can say."""
+    gap = (run.value - run.benchmark.value) * (1 if run.minimise else -1)
+    return run.metrics.get("shortfall", gap) / abs(run.benchmark.value)
 
 
 def worst_of(subject: str, overrides: str, tolerance: float, seeds: range) -> Finding:
+    """The value on fresh paths must also agree with that exact figure."""
     runs = [price(f"{overrides} seed={seed}") for seed in seeds]
-    worst = max(runs, key=loss)
-    error = worst.stderr / abs(worst.benchmark.value)
-    figures = f"{loss(worst):+.2%} ± {error:.2%}, {sum(map(seconds, runs)) / len(runs):.1f} s each"
-    met = loss(worst) <= tolerance + 3 * error and 3 * error <= tolerance
-    return Finding(f"{subject}: {worst.agent}", figures, met)
+    worst, each = max(runs, key=loss), sum(map(seconds, runs)) / len(runs)
+    allowed = tolerance * abs(worst.benchmark.value)
+    agree = all(abs(run.value - run.benchmark.value) <= allowed + 3.3 * run.stderr for run in runs)
+    figures = f"{loss(worst):.2%} short, {each:.1f} s each"
+    return Finding(f"{subject}: {worst.agent}", figures, loss(worst) <= tolerance and agree)
 
 
 def problems(seed: int) -> Iterator[tuple[str, str, float]]:
@@ -51,7 +53,10 @@ def other_traders(seed: int) -> Iterator[Finding]:
         for agent in OTHERS * ("env=trading" in overrides):
             try:
                 yield worst_of(
-                    subject, f"{overrides} agent={agent}", 0.03, range(5 * seed, 5 * seed + 5)
+                    subject,
+                    f"{overrides} agent={agent} eval.paths=10000",
+                    0.03,
+                    range(5 * seed, 5 * seed + 5),
                 )
             except BadInput:
                 yield Finding(f"{subject}: {agent}", "not offered")

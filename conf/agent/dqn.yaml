@@ -1,5 +1,5 @@
 name: dqn
-lr: null           # null is 0.03, or 0.01 without shaping
+lr: null           # null suits it to the problem
 width: 32
 depth: 2
 transitions: null  # steps to play in all; null suits them to the problem

@@ -4,9 +4,9 @@ width: 32
 depth: 2
 transitions: null  # steps to play in all
 rollout: null      # steps to play between two rounds of updates
-minibatches: 12
+minibatches: 8
 epochs: 2
 clip: 0.2
 trace: null        # lambda in the generalised advantage
-noise: 0.4         # in a continuous action at first; it falls to half of this
+noise: 0.4         # in a continuous action at first; it falls to 0.4 of this
 entropy: 0.01      # the weight of the entropy bonus on a choice at first; it falls to zero

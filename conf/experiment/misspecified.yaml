@@ -3,6 +3,7 @@
 defaults:
   - /simulator@trained_on: regime
   - override /env: trading
+env: {observe: [regime, position, time]}
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -91,7 +91,7 @@ class Dqn:
         target = QPolicy(online.network.copy())
         plan = Plan.of(env, config.transitions or 400_000 * env.effort * course.effort, ROUND)
         updates = math.ceil(config.reuse * plan.per_round / config.batch)
-        rate = config.lr or (0.03 if env.shaping else 0.01)
+        rate = config.lr or (0.03 if env.shaping and env.actions == 1 else 0.01)
         optimiser = Adam(online.network, rate, plan.rounds * updates)
         memory = Memory(env, math.ceil(config.replay / plan.per_round))
 

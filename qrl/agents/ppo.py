@@ -18,7 +18,8 @@ from qrl.numerics.network import Adam, Network
 from qrl.numerics.recurrence import backward_sum
 
 SHARPNESS = 3.0  # what the logits are multiplied by
-FINAL_NOISE = 0.5  # as a share of the first
+CRITIC_TRACE = 0.95
+FINAL_NOISE = 0.4  # as a share of the first
 
 
 class Head(Protocol):
@@ -121,7 +122,7 @@ class Ppo:
         policy.actor.randomise(rng)
         policy.critic.randomise(rng)
         budget = config.transitions or 2_000_000 * env.effort * course.effort
-        plan = Plan.of(env, budget, config.rollout or min(budget / 50, 2**18))
+        plan = Plan.of(env, budget, config.rollout or min(budget / 100, 2**18))
         minibatches = min(config.minibatches, plan.per_round)
         updates, rate = plan.rounds * config.epochs * minibatches, config.lr or 0.004
         actor, critic = Adam(policy.actor, rate, updates), Adam(policy.critic, 2 * rate, updates)
@@ -131,7 +132,7 @@ class Ppo:
 
         for stretch in course.stretches(stretches(plan.rounds), rng, actor, critic):
             for done, played in plan.play(stretch, behaviour, rng):
-                examples = self._examples(played, policy, env.fading, done)
+                examples = self._examples(played, policy, env, done)
                 for _ in range(config.epochs):
                     order = torch.randperm(plan.per_round, generator=rng, device=env.device)
                     for rows in order.tensor_split(minibatches):
@@ -141,10 +142,15 @@ class Ppo:
         return policy
 
     def _examples(
-        self, played: Episodes, policy: ActorCritic, fading: float, done: float
+        self, played: Episodes, policy: ActorCritic, env: Env, done: float
     ) -> list[Tensor]:
         """For each transition: what was seen and done, its log chance, advantage and return."""
         seen, carried_on = played.seen, policy.head.carried_on(played.action)
+
+        fading, trace = (
+            env.fading,
+            1 - 1 / env.lag if self.config.trace is None else self.config.trace,
+        )
 
         def values(of: Observation) -> Tensor:
             value = policy.holding(of)
@@ -154,14 +160,23 @@ class Ppo:
         value, leaving, scale = values(seen), seen.exit[:-1], seen.scale[:-1]
         following = played.expected(values, value[1:])
         error = leaving.lerp(played.reward + fading * following, carried_on) - value[:-1]
-        trace = 0.5 if self.config.trace is None else self.config.trace
         advantage = backward_sum(error, trace * fading * carried_on) / scale
-        wanted = advantage + (value[:-1] - leaving) / scale
-        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-12)
+        # The critic looks further ahead, so that a value reaches the first step in few rounds.
+        wanted = backward_sum(error, max(trace, CRITIC_TRACE) * fading * carried_on)
+        wanted = (wanted + value[:-1] - leaving) / scale
         columns = seen.features[:-1], seen.may_exit[:-1], played.action, advantage, wanted
-        features, may_exit, action, *rest = (x.flatten(0, 1).contiguous() for x in columns)
+        features, may_exit, action, advantage, wanted = (
+            x.flatten(0, 1).contiguous() for x in columns
+        )
         chance = policy.head.score(policy.actor(features), may_exit, action, done)[0]
-        return [features, may_exit, action, chance, *rest]
+        return [
+            features,
+            may_exit,
+            action,
+            chance,
+            (advantage - advantage.mean()) / (advantage.std() + 1e-12),
+            wanted,
+        ]
 
     def _update(self, head: Head, actor: Adam, critic: Adam, done: float, *batch: Tensor) -> Tensor:
         """One step of each network. Returns the critic's errors."""

@@ -1,5 +1,6 @@
 """The exact optima of the trading, execution and market-making problems."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -13,10 +14,14 @@ from qrl.config.simulators import GbmConfig, RegimeConfig
 MOST_WORK = 3e9
 PUSHES, SIGNALS = 201, 61
 
+Rule = Callable[[int, Array], Array]  # a policy's orders at a step, in a grid of the env's states
 
-@lru_cache(maxsize=64)
-def trading(problem: Problem) -> Reference:
-    """Value iteration, for a trader who sees the regime, and the imbalance if the agent does."""
+
+def trading(problem: Problem, rule: Rule | None = None) -> Reference:
+    """Value iteration, for a trader who sees the regime, and the imbalance if the agent does.
+
+    With a `rule`, which is given (position, push, regime), it is that rule's value.
+    """
     config, market = problem.env, problem.simulator
     market = market.daily() if isinstance(market, GbmConfig) else market
     if not isinstance(market, RegimeConfig):
@@ -26,15 +31,15 @@ def trading(problem: Problem) -> Reference:
     regimes, positions = len(market.means), 2 * config.max_position + 1
     if config.steps * regimes * (regimes * signals or 1) * positions**2 * pushes > MOST_WORK:
         return Reference(why="there are too many states for value iteration")
-    value, policy = _value_iteration(config, market, pushes, signals)
+    value, policy = _value_iteration(config, market, pushes, signals, rule)
     error = 0.0
-    if pushes > 1 or signals:
+    if (pushes > 1 or signals) and not rule:
         error = abs(value - _value_iteration(config, market, pushes // 2 | 1, signals // 2)[0])
     return Reference("value_iteration", value, error, policy=policy)
 
 
 def _value_iteration(
-    config: TradingConfig, market: RegimeConfig, pushes: int, signals: int
+    config: TradingConfig, market: RegimeConfig, pushes: int, signals: int, rule: Rule | None = None
 ) -> tuple[float, Array]:
     """The value, and today's best position by regime and by position held, without any signal."""
     transition, means = np.array(market.transition), np.array(market.means)
@@ -64,9 +69,16 @@ def _value_iteration(
             for row in transition
         ]
     value = np.zeros((len(means), len(positions), pushes))
-    for _ in range(config.steps):
+    grid = np.meshgrid(np.arange(len(means)), positions, nodes, indexing="ij")
+    for t in reversed(range(config.steps)):
         following = value[:, chosen, below] * (1 - share) + value[:, chosen, above] * share
         q = means[:, None, None, None] * positions - paid + config.discount * following
+        if rule:
+            taken = rule(t, np.stack([grid[1], grid[2], grid[0]], -1)) + config.max_position
+            value = np.take_along_axis(
+                np.tensordot(transition, q, 1), taken.astype(int)[..., None], -1
+            )[..., 0]
+            continue
         value = np.stack(
             [np.tensordot(odds, np.tensordot(then, q, 1).max(-1), 1) for odds, then in views]
         )
@@ -104,26 +116,35 @@ def execution(problem: Problem) -> Reference:
     return Reference(name, float(mean + config.risk_aversion * spread), own=own)
 
 
-@lru_cache(maxsize=64)
-def market_making(problem: Problem) -> Reference:
-    """Dynamic programming over the inventory. `policy` is inventories, and today's two depths."""
+def market_making(problem: Problem, rule: Rule | None = None) -> Reference:
+    """The best value, or a rule's. `policy` is the inventories, and the first step's depths."""
     config: MarketMakingConfig = problem.env
     reach = min(config.max_inventory, config.steps + 10)
     held = np.arange(-reach, reach + 1.0)
     room = config.arrival_rate * config.dt * np.stack([held < reach, held > -reach])
     value, depths = -config.terminal_penalty * held**2, np.zeros_like(room)
-    for _ in range(config.steps):
+    for t in reversed(range(config.steps)):
         kept = value - config.inventory_penalty * config.dt * held**2
         gains = np.stack([np.diff(kept, append=kept[-1]), -np.diff(kept, prepend=kept[0])])
-        # Each side's best depth, given the other's chance of a fill that would cancel its own.
-        for _ in range(200):
-            before = depths.copy()
-            for side, other in ((0, 1), (1, 0)):
-                cancel = room[other] * np.exp(-config.fill_decay * depths[other])
-                worth = (1 - cancel) * gains[side] - cancel * gains[other]
-                depths[side] = np.maximum(1 / config.fill_decay - worth, 0)
-            if abs(depths - before).max() * config.fill_decay < 1e-7:
-                break
+        depths = (
+            rule(t, held[:, None]).T
+            if rule
+            else _best_depths(depths, gains, room, config.fill_decay)
+        )
         fills = room * np.exp(-config.fill_decay * depths)
         value = kept + (fills * (depths + (1 - fills[::-1]) * gains)).sum(0)
     return Reference("dynamic_programme", float(value[reach]), policy=(held, depths))
+
+
+def _best_depths(guess: Array, gains: Array, room: Array, decay: float) -> Array:
+    """Each side's best depth in turn, given the other's chance of a fill that cancels its own."""
+    depths = guess.copy()
+    for _ in range(200):
+        before = depths.copy()
+        for side, other in ((0, 1), (1, 0)):
+            cancel = room[other] * np.exp(-decay * depths[other])
+            worth = (1 - cancel) * gains[side] - cancel * gains[other]
+            depths[side] = np.maximum(1 / decay - worth, 0)
+        if abs(depths - before).max() * decay < 1e-7:
+            break
+    return depths

@@ -176,8 +176,12 @@ class JobConfig(Lesson):
         for key in ("dividends", "as_of", "tolerance"):
             if getattr(self, key) is not None and not self.book:
                 raise BadInput(f"{key} goes with book=FILE, and there is none.")
-        if self.trained_on and (self.env.takes == "prices" or self.lesson.simulator.name == "history"):
-            raise BadInput("trained_on is for a model under trading, execution or market_making. Use run=.")
+        if self.trained_on and (
+            self.env.takes == "prices" or self.lesson.simulator.name == "history"
+        ):
+            raise BadInput(
+                "trained_on is for a model under trading, execution or market_making. Use run=."
+            )
         if self.now.asked and (self.book or self.env.takes != "prices"):
             raise BadInput("the now keys are for one option, under env=american or env=hedging.")
         if self.book and (self.run or self.simulator.name != "gbm"):

@@ -28,6 +28,7 @@ class American(Contract[AmericanSituation]):
     actions = 1  # to hold; exercise is the exit
     continuous = False
     fading = 1.0
+    lag = 2.5
     cells: int | None = None
 
     def __init__(

@@ -22,6 +22,7 @@ class Execution(Sequential):
 
     config: ExecutionConfig
     actions, continuous, holding = 1, True, "shares held"
+    lag = 12.0  # a push lasts, and little noise builds up on the way
 
     def __init__(self, problem: Problem, device: torch.device) -> None:
         super().__init__(problem, device)

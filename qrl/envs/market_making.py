@@ -61,7 +61,9 @@ class MarketMaking(Sequential):
         return self.size[t]
 
     def potential(self, t: Dates, state: Tensor) -> Tensor:
-        return 2 / self.config.fill_decay * self.fills[t]
+        # The terminal penalty is charged as the inventory builds up, and not all at the end.
+        owed = self.config.terminal_penalty * self.left[t].sign() * state[..., 0] ** 2
+        return 2 / self.config.fill_decay * self.fills[t] - owed
 
     def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
         return (action + 1).relu_().div_(self.config.fill_decay)

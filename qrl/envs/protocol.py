@@ -78,6 +78,7 @@ class Env(Protocol):
     actions: int  # how many there are to choose from, or how many numbers make one up
     continuous: bool
     fading: float  # the discount on each later step, beyond any that its reward already holds
+    lag: float  # about how many steps' rewards it pays to credit an action with
     cells: int | None  # how many positions a table should tell apart; None leaves that to it
     shaping: bool
     device: torch.device

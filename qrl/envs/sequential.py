@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -51,6 +51,7 @@ class Sequential(ABC):
     continuous = False
     cells: int | None = None
     fading = 1.0
+    lag = 2.5
     effort = 1.0
     holding = "position"  # what the first number of the state is
 
@@ -150,13 +151,14 @@ class Sequential(ABC):
             starts, noises = self.draw(paths * min(together, rounds - done), rng, True)
             for start, noise in zip(starts.split(paths), noises.split(paths, 1), strict=True):
                 actions.clear()
-                played, dates = self.roll(decide, start, noise), slice(0, self.steps + 1)
-                potential = self.potential(dates, played.states)
-                reward = self.lesson(played.ledger, potential[:-1], potential[1:])
-                seen = self.observe(dates, played.states)
+                played = self.roll(decide, start, noise)
+                seen = self.observe(slice(0, self.steps + 1), played.states)
                 rivals = self.alternatives(played) if self.shaping else []
                 others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
-                yield Episodes(seen, torch.stack(actions), reward, others)
+                episodes = Episodes(seen, torch.stack(actions), played.ledger.reward, others)
+                potential = self.potential(seen.t, seen.state)
+                after = episodes.expected(lambda of: self.potential(of.t, of.state), potential[1:])
+                yield replace(episodes, reward=self.lesson(played.ledger, potential[:-1], after))
 
 
 class Glimpse:

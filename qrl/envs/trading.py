@@ -45,7 +45,11 @@ class Trading(Sequential):
             self.left if self.fading == 1 else (1 - self.fading**self.left) / (1 - self.fading)
         )
         self.size = step * horizon.clamp_min(1)
-        self.effort = max(self.steps / 50, 1) * (1 if self.shaping else 4)
+        self.effort = (
+            max(self.steps / 50, 1)
+            * (3 if config.impact_decay else 1.5)
+            * (1 if self.shaping else 4)
+        )
 
     def _episodes(self, tape: Tape) -> tuple[Tensor, Tensor]:
         flat = torch.zeros_like(tape.regime[0])

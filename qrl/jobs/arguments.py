@@ -118,9 +118,17 @@ class Arguments:
             choices = {"agent": "fqi"}
         elif set(objectives) & {"entropic", "cvar"}:
             choices = {"agent": "deep_hedging"}
+        elif self.value("env") == "trading" and self._countable():
+            choices = {"agent": "q_learning"}
         if self.paths("simulator.file") and not runs:
             choices["simulator"] = "history"
         return [f"{key}={name}" for key, name in choices.items() if self.value(key) is None]
+
+    def _countable(self) -> bool:
+        """Whether the trader's state is just a regime and a position, which a table holds exactly."""
+        others = ("env.observe", "simulator.file", "case", "simulator@trained_on")
+        plain = self.value("simulator") in (None, "regime") and not any(map(self.value, others))
+        return plain and self.value("env.impact_decay") in (None, "0", "0.0")
 
 
 def key_of(override: str) -> str:

@@ -6,7 +6,6 @@ hydra.main would read sys.argv, exit the process on an error, and compose every 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from hydra import version
@@ -15,7 +14,6 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import HydraContext, RunMode
@@ -61,9 +59,6 @@ class Session:
 
     def run(self, task: Task) -> None:
         self.hydra.run(self.name, task, self.overrides)
-
-    def last_folder(self) -> Path:
-        return Path(HydraConfig.get().runtime.output_dir)
 
     def master(self) -> DictConfig:
         """The config of a sweep as a whole. A tuner is told which way is better."""

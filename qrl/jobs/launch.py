@@ -1,14 +1,13 @@
 """Running what a command line describes, through Hydra. torch is imported only for a valid job."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.jobs.arguments import Arguments
-from qrl.jobs.composing import Session, session
+from qrl.jobs.composing import session
 from qrl.jobs.sweeps import Sweep, resume
 from qrl.jobs.task import Task, config_of, values_of
 from qrl.results.record import Result
@@ -40,7 +39,10 @@ def launch(arguments: Arguments, watcher: Watcher) -> Launched:
                 return Launched()
             if hydra.sweeps():
                 return Launched(*Sweep(hydra, task).run())
-            return _single(hydra, task)
+            hydra.run(task)
+            if task.refusal:
+                raise task.refusal
+            return Launched(list(task.results.values()))
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise BadInput(
             f"cannot write a run folder at {error.filename}: {error.strerror}."
@@ -53,14 +55,3 @@ def configured(overrides: Sequence[str]) -> JobConfig:
     Task(Watcher(), arguments.config_dir).find_plugins()
     with session(arguments) as hydra:
         return config_of(values_of(hydra.compose(), hydra.overrides))
-
-
-def _single(hydra: Session, task: Task) -> Launched:
-    try:
-        hydra.run(task)
-    except BadInput:
-        # Hydra made the folder before the job was refused.
-        with suppress(OSError):
-            hydra.last_folder().rmdir()
-        raise
-    return Launched(list(task.results.values()))

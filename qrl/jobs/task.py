@@ -51,6 +51,7 @@ class Task:
     config_dir: str | None = None
     resumed: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # folders and values
     results: dict[Path, Result] = field(default_factory=dict)  # of those run in this process
+    refusal: BadInput | None = None  # of a single run
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"watcher": Watcher(), "results": {}}
@@ -68,7 +69,16 @@ class Task:
                 about.runtime.output_dir,
                 values_of(composed, list(about.overrides.task)),
             )
-        result = self.run(shortest(Path(place)), values, in_sweep, about.job.num if in_sweep else 0)
+        try:
+            result = self.run(
+                shortest(Path(place)), values, in_sweep, about.job.num if in_sweep else 0
+            )
+        except BadInput as refusal:
+            # Hydra would print a traceback. It has also made a folder, which is still empty.
+            self.refusal = refusal
+            with suppress(OSError):
+                Path(place).rmdir()
+            return math.nan
         direction = OmegaConf.select(about, "sweeper.direction")  # type: ignore[arg-type]
         worst = -math.inf if "maximize" in str(direction) else math.inf
         return worst if result.value is None else result.value
@@ -94,7 +104,7 @@ class Task:
         except BrokenPipeError:
             raise
         except Exception as error:  # a user's own env or agent may raise anything
-            if not in_sweep and (isinstance(error, BadInput) or not ours):
+            if not in_sweep and isinstance(error, BadInput):
                 raise
             result = failure(values, one_line(error), folder)
             # On a full disk this is lost, and the job then counts as one that never finished.

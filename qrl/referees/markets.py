@@ -1,9 +1,14 @@
 """The referee of any problem that is played step by step."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import torch
+
 from qrl.agents.protocol import Policy
+from qrl.benchmarks.markets import Rule
 from qrl.benchmarks.reference import Reference
 from qrl.envs.sequential import Decide, Played, Sequential
 from qrl.evaluation.estimates import FEWEST_PATHS, Estimate, Goal, as_array, estimate, student_975
@@ -29,10 +34,15 @@ class MarketReferee(Referee):
         self.school = self.saved.env if self.saved else self.env  # where the policy learns
         if self.config.trained_on and not self.saved:
             self.school = build_env(self.config.lesson, bench.device)
+        self.numbers = self.env.example().state.shape[-1]
         self.sign = -1 if self.problem.env.minimise else 1
 
     def optimum(self) -> Reference:
         return Reference(why=f"none is known for env={self.problem.env.name}")
+
+    def exact_value(self, rule: Rule) -> float | None:
+        """The policy's value by the benchmark's own method, where that can follow it."""
+        return None
 
     def own_metrics(self, found: Estimate, played: Played) -> dict[str, Any]:
         return {}
@@ -61,6 +71,11 @@ class MarketReferee(Referee):
             metrics = found.beside | self.own_metrics(found, self._episodes(decide))
         with bench.stage("benchmark"):
             known = self.optimum()
+            if (
+                known.name
+                and (exact := self.exact_value(partial(self._orders, decide))) is not None
+            ):
+                metrics["shortfall"] = max(known.value - exact, 0.0)
         value, half = self.sign * found.mean, student_975(found.paths - 1) * found.stderr
         metrics |= {
             "training_value": self.sign * trained.mean,
@@ -98,6 +113,13 @@ class MarketReferee(Referee):
         if record := env.recorded():
             return over_record(env, env.roll(decide, *record[held_out]))
         return estimate(Returns(env, decide), goal, self.bench.stream(purpose), progress)
+
+    def _orders(self, decide: Decide, t: int, grid: np.ndarray) -> np.ndarray:
+        """In states whose first numbers are the grid's, and whose others are zero."""
+        leading = torch.tensor(grid, dtype=torch.float32, device=self.env.device).flatten(0, -2)
+        state = torch.nn.functional.pad(leading, (0, self.numbers - grid.shape[-1]))
+        orders = as_array(decide(t, state))
+        return orders.reshape(*grid.shape[:-1], *orders.shape[1:])
 
     def _episodes(self, decide: Decide) -> Played:
         if self.record:

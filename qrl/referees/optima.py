@@ -47,6 +47,11 @@ class TradingReferee(MarketReferee):
     def optimum(self) -> Reference:
         return markets.trading(self.problem)
 
+    def exact_value(self, rule: markets.Rule) -> float | None:
+        if {"returns", "imbalance"} & set(self.env.config.observe):
+            return None
+        return markets.trading(self.problem, rule).value
+
     def own_metrics(self, found: Estimate, played: Played) -> dict[str, Any]:
         return {"mean_position": float(played.orders.abs().mean())}
 
@@ -92,6 +97,9 @@ class ExecutionReferee(MarketReferee):
 class MarketMakingReferee(MarketReferee):
     def optimum(self) -> Reference:
         return markets.market_making(self.problem)
+
+    def exact_value(self, rule: markets.Rule) -> float | None:
+        return markets.market_making(self.problem, rule).value
 
     def policy_figure(self, learned: Learned) -> "Figure":
         held, best = self.optimum().policy

@@ -30,6 +30,7 @@ MOST_VERDICTS = 24
 
 def comparison_table(pools: list[Pool]) -> Table:
     done = [pool for pool in pools if pool.first.ok]
+    pools = done + [pool for pool in pools if not pool.first.ok]
     settings = [pool.settings for pool in pools]
     keys = _telling_keys(settings, [pool.settings for pool in done])
     money = price_style(min((pool.first.unit for pool in done), default=100))

@@ -2,7 +2,7 @@
 
 import base64
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -47,7 +47,8 @@ def write_comparison(
     groups, shown, sections = by_problem(pools), {run.run_dir for run in featured(pools)}, []
     for group in groups[:MOST_PROBLEMS]:
         named = list(zip(labels(group), group, strict=True))
-        named.sort(key=lambda pair: pair[1].mean, reverse=not group[0].first.minimise)
+        if len(named) > MOST_LINES:
+            named.sort(key=lambda pair: pair[1].mean, reverse=not group[0].first.minimise)
         pictures = _learning(named[:MOST_LINES])
         for label, pool in named:
             if pool.first.run_dir in shown:
@@ -56,7 +57,10 @@ def write_comparison(
     remark = f"Plots are drawn for the first {MOST_PROBLEMS} of {len(groups)} problems." * (
         len(groups) > MOST_PROBLEMS
     )
-    _write(folder, table, sections, commands, remark)
+    failed = [
+        f"{pool.first.run_dir} failed: {pool.first.error}" for pool in pools if not pool.first.ok
+    ]
+    _write(folder, replace(table, notes=table.notes + failed[:20]), sections, commands, remark)
 
 
 def write_run(folder: Path, table: Table, result: Result) -> None:

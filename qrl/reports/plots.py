@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from qrl.reports.table import printable
 from qrl.results.record import CurvePoint, Result
@@ -60,6 +60,9 @@ def lines(drawn: Sequence[Line], names: tuple[str, str], title: str, log: bool =
             axes.fill_between(line.x, *line.band, color=colour, alpha=0.2, lw=0)
     if log:
         axes.set(xscale="log", yscale="log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.tick_params(which="minor", labelbottom=False)
     else:
         axes.ticklabel_format(useOffset=False)
     axes.legend(fontsize=9)

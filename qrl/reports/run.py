@@ -15,7 +15,7 @@ BENCHMARKS = {
 MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
 # What a table calls each metric, in its order, and how it is shown. A key may name its env.
 METRICS = {
-    "shortfall": ("Shortfall of the policy on the tree", MONEY),
+    "shortfall": ("The policy's exact shortfall", MONEY),
     "on_dates": ("Learned, before extrapolating", MONEY),
     "extrapolation_error": ("Allowed for extrapolating", MONEY),
     "continuous_exercise": ("Continuous exercise", MONEY),
@@ -82,7 +82,9 @@ def result_table(result: Result) -> Table:
         if name in figures and not (
             name == "continuous_exercise" == getattr(benchmark, "name", "")
         ):
-            label += " (Black-Scholes)" * (name == "european" and "shortfall" in figures)
+            label += " (Black-Scholes)" * (
+                name == "european" and benchmark is not None and benchmark.name == "binomial"
+            )
             rows += _rows(
                 label, style, figures[name], figures.get(f"{name}_stderr"), theirs.get(name)
             )
