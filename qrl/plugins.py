@@ -5,19 +5,35 @@ from typing import Any
 
 from torch import Tensor
 
+from qrl.agents.protocol import Course, Progress
 from qrl.config.agents import AgentConfig
 from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, Option
 from qrl.config.envs import EnvConfig
+from qrl.config.fields import choice, count, number
 from qrl.config.options import PAYOFFS, Payoff
 from qrl.config.simulators import Market
-from qrl.envs.sequential import Sequential
+from qrl.envs.sequential import Ledger, Sequential
 from qrl.errors import BadInput
+from qrl.rules.fixed import Rule
 from qrl.simulators.protocol import Simulator
 
 __all__ = [
-    *("add_agent", "add_env", "add_payoff", "add_simulator"),
-    *("AgentConfig", "EnvConfig", "Market", "choice", "count", "number"),
-    *("Course", "Ledger", "Progress", "Rule", "Sequential", "Simulator"),
+    "AgentConfig",
+    "Course",
+    "EnvConfig",
+    "Ledger",
+    "Market",
+    "Progress",
+    "Rule",
+    "Sequential",
+    "Simulator",
+    "add_agent",
+    "add_env",
+    "add_payoff",
+    "add_simulator",
+    "choice",
+    "count",
+    "number",
 ]
 
 

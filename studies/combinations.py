@@ -1,4 +1,4 @@
-"""Every env, simulator and agent that fit together, with default settings."""
+"""Every env, simulator and agent that fit together, with default training."""
 
 import tempfile
 from collections.abc import Iterator
@@ -47,7 +47,9 @@ def combinations(seed: int) -> Iterator[Finding]:
     """each learner's loss against the benchmark, or else against the best of the agents"""
     with tempfile.TemporaryDirectory() as folder:
         for subject, overrides in problems(folder):
-            if not (runs := list(on_each_agent(f"{overrides} seed={seed}"))):
+            # Far fewer paths than the default resolve these tolerances.
+            paths = "" if subject.startswith("american") else "eval.paths=40000"
+            if not (runs := list(on_each_agent(f"{overrides} {paths} seed={seed}"))):
                 continue
             best = (min if runs[0].minimise else max)(runs, key=lambda run: run.value)
             known = best.benchmark.value if best.benchmark else best.value

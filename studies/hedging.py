@@ -67,7 +67,7 @@ def chain(seed: int) -> Iterator[Finding]:
 
 
 def costs(seed: int) -> Iterator[Finding]:
-    """deep hedging against the entropic optimum, in units of the strike"""
+    """deep hedging against the entropic optimum, in units of the strike, with eval.stderr set at random parameters"""
     for case, tolerance in zip(cases("hedging")[6:], (3e-5, 1e-4), strict=True):
         runs = [
             price(f"{case['overrides']} agent=deep_hedging seed={5 * seed + n}") for n in range(5)
@@ -80,7 +80,7 @@ def costs(seed: int) -> Iterator[Finding]:
         )
     draw = random.Random(seed)
     for index in range(8):
-        run = price(f"{contracts.entropic(draw)} seed={seed}")
+        run = price(f"{contracts.entropic(draw)} eval.stderr=0.0008 seed={seed}")
         strike, cost = run.config["env"]["strike"], run.config["env"]["cost"]
         figures = f"{(run.value - run.benchmark.value) / strike:+.6f}, {seconds(run):.1f} s"
         met = agrees(run, run.benchmark.value, (3e-5 if cost <= 0.001 else 1e-4) * strike)

@@ -68,7 +68,7 @@ class QlbsFqi:
             bet, mean_move = policy.bet(x.new_full((), lean), price[t]), drift * dt[t] * worth[t]
             spread = error.addcmul_(bet, move - mean_move, value=-1).square_()
             level, slope = _halves(system.fit(risk + log.weight[t] * spread))
-            risk = level(x, terms) + slope(x, terms) * (move.mean() / unit)
+            risk = level(x, terms) + slope(x, terms) * (mean_move / unit)
             following = value + rest - bet * mean_move
             if t % math.ceil(steps / 12) == 0:
                 loss = float(spread.mean()) / variance

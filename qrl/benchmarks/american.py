@@ -70,9 +70,12 @@ def _on_dates(problem: Problem, levels: int) -> Reference:
     contract, market, strike = problem.env, problem.simulator, problem.env.strike
     if option := one_asset(problem):
         value, coarse = (tree_value(option, levels=n) * strike for n in (levels, levels // 4))
+        # The tree's error falls as 1 / levels.
+        correction = (value - coarse) / 3
+        value += correction
         continuous = max(continuous_exercise(problem), value)
         beside = {"european": european(option) * strike, "continuous_exercise": continuous}
-        return Reference("binomial", value, abs(value - coarse), beside)
+        return Reference("binomial", value, abs(correction), beside)
     if PAYOFFS[contract.payoff].level:
         return Reference(why=f"none is known for env.payoff={contract.payoff}")
     if len(market.spots) > 1:

@@ -179,7 +179,9 @@ def _sabr(
     )
     nu = market.nu * math.sqrt(years)
     curve = _curve(market.rate * years)
-    operator = ql.FdmSabrOp(mesher, curve, spot, math.exp(today), market.beta, nu, market.rho)
+    # At beta = 0 exactly, 0^beta would be 1, and a price at zero would not stay there.
+    beta = max(market.beta, 1e-6)
+    operator = ql.FdmSabrOp(mesher, curve, spot, math.exp(today), beta, nu, market.rho)
     inner = ql.FdmCellAveragingInnerValue(payoff, mesher, 0)
     start = curve.referenceDate()
     conditions = ql.FdmStepConditionComposite.vanillaComposite(

@@ -1,6 +1,7 @@
 """The commands. Their imports are inside them, so that --help answers at once."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -155,6 +156,8 @@ def main() -> None:
     # Importing torch makes many objects that all stay alive. Searching them for garbage,
     # then and again at exit, would be a fifth of a small job.
     gc.set_threshold(200_000)
+    # Threads that spin for long while they wait make a job ten times slower on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         app(prog_name="qrl")
     finally:

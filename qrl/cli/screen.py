@@ -1,5 +1,7 @@
 """What the user sees. Results go to standard output, and all else to standard error."""
 
+import sys
+
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
@@ -26,7 +28,10 @@ STAGES = {
 class Screen(Watcher):
     def __init__(self, json: bool, training: bool) -> None:
         self.json, self.training, self.plots = json, training, not json
-        self.out, self.err = Console(highlight=False), Console(stderr=True, highlight=False)
+        self.out, self.err = (
+            Console(file=sys.stdout, highlight=False),
+            Console(stderr=True, highlight=False),
+        )
         self.lists_jobs, self.jobs, self.rows, self.failures = True, 0, 0, 0
         self._bars: Progress | None = None
         self._stages: dict[str, TaskID] = {}
@@ -41,7 +46,11 @@ class Screen(Watcher):
         if self._bars is None:
             columns = TextColumn("{task.description:22}"), BarColumn(24), TimeElapsedColumn()
             self._bars = Progress(
-                *columns, TextColumn("{task.fields[remark]}"), console=self.err, transient=True
+                *columns,
+                TextColumn("{task.fields[remark]}"),
+                console=self.err,
+                transient=True,
+                redirect_stdout=False,
             )
             self._bars.start()
         if stage not in self._stages:
@@ -56,7 +65,7 @@ class Screen(Watcher):
         self.failures += bool(result.breach or not result.ok)
         book = result.ok and bool(result.config.get("book"))
         if self.json and not (book and self.rows):
-            print(result.to_json(), flush=True)
+            print(result.to_json(), file=self.out.file, flush=True)
         if not result.ok:
             self.say(f"error: {result.run_dir} failed: {result.error}")
         elif in_sweep and self.lists_jobs:
@@ -76,7 +85,7 @@ class Screen(Watcher):
     def priced(self, row: Result) -> None:
         self.rows += 1
         if self.json:
-            print(row.to_json())
+            print(row.to_json(), file=self.out.file)
         if fault := row.error or row.breach:
             self.say(f"error: {row.id}: {'' if row.error else f'row {row.row}: '}{fault}")
 

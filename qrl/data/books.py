@@ -50,7 +50,8 @@ TENORS = {"d": 1 / 365, "w": 7 / 365, "m": 1 / 12, "y": 1.0}
 class Entry:
     """A row of a book. `error` says why it cannot be priced, if it cannot."""
 
-    row: int
+    place: int  # among the contracts
+    row: int  # in the file
     id: str
     values: dict[str, Any] = field(default_factory=dict)  # by the names of the columns
     error: str | None = None
@@ -154,7 +155,7 @@ def read_book(config: JobConfig) -> Book:
                 f"No row is on these underlyings of the dividends: {', '.join(unused[:20])}."
             )
 
-    entries = []
+    entries: list[Entry] = []
     for row in cells.rows:
         if not any(cells.text(row, name) for name in BOOK_KEYS):
             continue  # a total, or a remark
@@ -164,10 +165,10 @@ def read_book(config: JobConfig) -> Book:
         except BadInput:
             raise
         except ValueError as why:
-            entries.append(Entry(row[0], name, error=f"{why}."))
+            entries.append(Entry(len(entries), row[0], name, error=f"{why}."))
         else:
             values["cash_dividends"] = dividends.get(cells.text(row, "underlying").casefold())
-            entries.append(Entry(row[0], name, values))
+            entries.append(Entry(len(entries), row[0], name, values))
     if not entries:
         raise table.sheet.refusal("it has a header, but no contracts.")
     return Book(entries, notes)

@@ -40,7 +40,8 @@ class Trading(Sequential):
         # A position worth holding earns about this much in a step.
         curvature = 2 * config.risk_aversion + config.impact * (1 - self.fading) ** 2
         worth = max(min(self.most, foreseen / (curvature or 1e-12)), 1)
-        step = foreseen * worth + config.cost + config.impact + config.risk_aversion
+        luck = self.change * (0.001 if self.shaping else 0.1 * self.most)
+        step = foreseen * worth + luck + config.cost + config.impact + config.risk_aversion
         horizon = (
             self.left if self.fading == 1 else (1 - self.fading**self.left) / (1 - self.fading)
         )

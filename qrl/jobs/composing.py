@@ -4,8 +4,9 @@ hydra.main would read sys.argv, exit the process on an error, and compose every 
 """
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from hydra import version
@@ -58,7 +59,8 @@ class Session:
         return self.hydra.compose_config(self.name, self.overrides, RunMode.RUN)
 
     def run(self, task: Task) -> None:
-        self.hydra.run(self.name, task, self.overrides)
+        with redirect_stdout(sys.stderr):
+            self.hydra.run(self.name, task, self.overrides)
 
     def master(self) -> DictConfig:
         """The config of a sweep as a whole. A tuner is told which way is better."""
@@ -92,7 +94,9 @@ class Session:
             hydra_context=context, task_function=task, config=master
         )
         sweeper.validate_batch_is_legal = planner  # type: ignore[method-assign, assignment]
-        sweeper.sweep(arguments=list(master.hydra.overrides.task))
+        # Standard output is for results, and some launchers log to it.
+        with redirect_stdout(sys.stderr):
+            sweeper.sweep(arguments=list(master.hydra.overrides.task))
         callbacks.on_multirun_end(config=master, config_name=self.name)
 
 

@@ -29,8 +29,10 @@ STAGES = ("train", "evaluate", "bound", "benchmark")
 class Job:
     """Making one checks all that can be checked before any work is done."""
 
-    def __init__(self, config: JobConfig, folder: Path, watcher: Watcher, turn: int = 0) -> None:
-        self.config, self.folder = config, folder
+    def __init__(
+        self, config: JobConfig, folder: Path, watcher: Watcher, turn: int = 0, threads: int = 0
+    ) -> None:
+        self.config, self.folder, self.threads = config, folder, config.device.threads or threads
         referee = "qrl.referees.book:BookReferee" if config.book else ENVS[config.env.name].referee
         with self._working():
             self.bench = Workbench(config, folder, watcher, turn)
@@ -79,7 +81,7 @@ class Job:
     @contextmanager
     def _working(self) -> Iterator[None]:
         before = torch.get_num_threads()
-        torch.set_num_threads(self.config.device.threads or before)
+        torch.set_num_threads(self.threads or before)
         try:
             with torch.inference_mode():
                 yield

@@ -46,6 +46,8 @@ class Sweep:
     def launch(self, planner: Any) -> tuple[list[Result], list[str]]:
         """Each job's result. A launcher that breaks down costs only the jobs that it had not done."""
         lost = "it never finished"
+        if "LocalLauncher" in self.master.hydra.launcher._target_:
+            self.task.threads = 1  # it starts all of its jobs at once
         try:
             with self._watching():
                 if planner:

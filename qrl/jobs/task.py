@@ -1,6 +1,7 @@
 """One job as Hydra's launchers call it, in this process or in another."""
 
 import math
+import os
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -51,6 +52,7 @@ class Task:
     config_dir: str | None = None
     resumed: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # folders and values
     results: dict[Path, Result] = field(default_factory=dict)  # of those run in this process
+    threads: int | None = None  # each job's share, where a launcher does not share them out
     refusal: BadInput | None = None  # of a single run
 
     def __getstate__(self) -> dict[str, Any]:
@@ -95,7 +97,8 @@ class Task:
             values = plain(config)
             from qrl.jobs.run import Job
 
-            job = Job(config, folder, self.watcher, turn)
+            threads = self.threads or int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
+            job = Job(config, folder, self.watcher, turn, threads)
             folder.mkdir(parents=True, exist_ok=True)
             (write_config if self.resumed else claim)(folder, values)
             ours, drawn = True, self.watcher.plots and not in_sweep

@@ -108,7 +108,7 @@ class BookReferee(Referee):
     def _batch(self, rows: list[tuple[Entry, Problem, dict[str, Any]]]) -> Iterator[Result]:
         try:
             priced = Pricer(
-                self.bench, [problem for _, problem, _ in rows], f"row{rows[0][0].row}"
+                self.bench, [problem for _, problem, _ in rows], f"contract{rows[0][0].place}"
             ).price()
         except (BadInput, RunFailed) as why:
             if len(rows) == 1:

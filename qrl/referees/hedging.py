@@ -23,7 +23,10 @@ from qrl.training.workbench import Workbench
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WORK = 1.2e9  # states times their cost: where the default stops, short of its standard error
+# States times their cost: where the default stops, short of its standard error. Under gbm there are
+# controls that bring that error within reach, and there it goes on for longer.
+WORK, CONTROLLED_WORK = 4e8, 3e9
+SHARES = {"qlbs": 2.5e-4, "entropic": 6e-5, "cvar": 1e-3}  # that error, as a share of the ask
 RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott()}
 
 
@@ -102,7 +105,7 @@ class HedgingReferee(Referee):
         paths = min(
             max(3e6 / env.steps, 50_000) * self.config.effort * effort,
             400_000,
-            WORK / 5 / (env.steps * env.cost),
+            WORK / 2 / (env.steps * env.cost),
         )
         hedges: list[measures.Hedge] = [hedge, *self.rules.values()][: 3 if env.config.cost else 2]
         return measures.losses_of(
@@ -111,8 +114,9 @@ class HedgingReferee(Referee):
 
     def _on_fresh_paths(self, hedge: measures.Hedge, progress: Any) -> tuple[Estimate, Array]:
         env, config, losses = self.env, self.config, self.sample(hedge)
-        most = max(int(WORK * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
-        share = 2.5e-4 if env.config.objective == "qlbs" else 6e-5
+        work = CONTROLLED_WORK if env.lognormal else WORK
+        most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
+        share = SHARES[env.config.objective]
         default = Goal(8 * FEWEST_PATHS, most, lambda mean: max(share * abs(mean), 1e-7))
         goal, rng = (
             Goal.of(config.eval, self.strike, default),

@@ -1,5 +1,7 @@
 """Plots of a hedge: its positions beside delta, its errors, and its no-trade band."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure

@@ -83,7 +83,8 @@ class ExecutionReferee(MarketReferee):
             * holdings[1:]
             @ holdings[1:]
         )
-        mean = float(torch.as_tensor(played.ledger.costs)[:, 0].double().sum())
+        costs: Any = played.ledger.costs
+        mean = as_array(costs[:, 0]).sum()
         return {"mean_cost": mean, "std_cost": math.sqrt(variance), "holdings": holdings}
 
     def policy_figure(self, learned: Learned) -> "Figure":

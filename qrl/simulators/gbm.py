@@ -97,4 +97,4 @@ class Gbm(Simulator):
         return self.vol**2 * horizon[..., None]
 
     def more_volatile(self, by: Tensor) -> "Gbm":
-        return replace(self, vol=self.vol + by[..., None])
+        return replace(self, vol=(self.vol + by[..., None]).view_as(self.vol))

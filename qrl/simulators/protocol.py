@@ -100,8 +100,8 @@ class Simulator(ABC):
         return replace(
             model,
             initial=self.shifted(model.initial, spot[..., None]),
-            rate=self.rate + rate,
-            growth=self.growth + rate[..., None],
+            rate=(self.rate + rate).view_as(self.rate),
+            growth=(self.growth + rate[..., None]).view_as(self.growth),
         )
 
 

@@ -1,0 +1,5 @@
+# @package _global_
+plugins: [mine]
+agent:
+  name: threshold
+  depth: 0.15

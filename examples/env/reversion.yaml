@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /agent: ppo
+  - override /simulator: brownian
+plugins: [mine]
+env:
+  name: reversion
+  steps: 10
+  speed: 0.5

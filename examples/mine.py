@@ -1,0 +1,107 @@
+"""A payoff, a simulator, an env and an agent of one's own. Their defaults are in the files beside this."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from qrl import plugins
+
+plugins.add_payoff("worst_put", sign=-1, level=lambda log_prices: log_prices.amin(-1))
+
+
+@dataclass(frozen=True)
+class JumpsConfig(plugins.Market):
+    one_factor = True
+
+    vol: float = plugins.number(0, 5)
+    intensity: float = plugins.number(0, 10)
+    crash: float = plugins.number(0, 0.9)
+
+    def typical_vol(self, horizon):
+        return math.sqrt(self.vol**2 + self.intensity * math.log1p(-self.crash) ** 2)
+
+
+@dataclass(frozen=True)
+class Jumps(plugins.Simulator):
+    """A lognormal price that may crash once in a step."""
+
+    config: JumpsConfig
+
+    @classmethod
+    def build(cls, config, unit, dates, device):
+        return cls(**cls.basics(config, unit, device), noises=2, config=config)
+
+    def step(self, state, noise, dt):
+        config, dt = self.config, dt.float()
+        chance = -torch.expm1(-config.intensity * dt)
+        crashed = torch.special.ndtr(noise[..., 1]) < chance
+        drift = (config.growths[0] - config.vol**2 / 2) * dt - torch.log1p(-chance * config.crash)
+        move = drift + config.vol * dt.sqrt() * noise[..., 0] + crashed * math.log1p(-config.crash)
+        return state + move[..., None]
+
+    def variance(self, state, horizon):
+        return self.config.typical_vol(0) ** 2 * horizon[..., None]
+
+
+plugins.add_simulator("jumps", JumpsConfig, Jumps)
+
+
+@dataclass(frozen=True)
+class ReversionConfig(plugins.EnvConfig):
+    takes = "mid"
+
+    steps: int = plugins.count(1, 1000)
+    speed: float = plugins.number(0, 1)
+
+    def offers(self, market):
+        return ("amounts",)
+
+
+class Reversion(plugins.Sequential):
+    """Hold any position in a spread that reverts to zero, and pay half its square."""
+
+    actions, continuous = 1, True
+
+    def draw(self, paths, rng, training):
+        noise = torch.randn(self.steps + 1, paths, 1, generator=rng, device=self.device)
+        noise *= self.problem.simulator.vol
+        return noise[0], noise[1:]
+
+    def features(self, t, state):
+        return [state[..., 0], self.clock[t]]
+
+    def scale(self, t, state):
+        return self.left[t] + 1
+
+    def order(self, t, state, action):
+        return action[..., 0]
+
+    def advance(self, t, state, order, noise):
+        return (1 - self.config.speed) * state + noise
+
+    def ledger(self, t, state, order, after, noise):
+        profit = order * (after - state)[..., 0]
+        return plugins.Ledger(profit, penalty=order**2 / 2, luck=order * noise[..., 0])
+
+
+plugins.add_env("reversion", ReversionConfig, Reversion)
+
+
+@dataclass(frozen=True)
+class ThresholdConfig(plugins.AgentConfig):
+    depth: float = plugins.number(0, 1)
+
+
+class Threshold(plugins.Rule):
+    """Exercise once the option is a fixed share of its strike in the money."""
+
+    def act(self, seen):
+        return (seen.payoff / seen.discount > self.config.depth).long()
+
+    def holding(self, seen):
+        """What holding is thought to be worth. Only a plot asks."""
+        return seen.exit - seen.payoff + self.config.depth * seen.discount
+
+
+plugins.add_agent("threshold", ThresholdConfig, Threshold, needs="stopping")

@@ -1,0 +1,140 @@
+import re
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+from shlex import split
+
+import pytest
+from rich.console import Console
+
+import qrl
+from qrl import Result
+from qrl.reports.comparison import comparison_table
+from qrl.reports.page import repeating
+from qrl.reports.pools import pooled
+from qrl.reports.table import Column, Table
+from qrl.reports.terminal import show
+
+HOSTILE = "=1+1 <script>x</script> [red]\x1b[2J \\input{x} $a$ | b"
+
+
+def run(agent, seed, value, strike=40, **more):
+    config = {
+        "env": {"name": "american", "strike": strike},
+        "simulator": {"name": "gbm"},
+        "agent": {"name": agent},
+        "device": {"name": "cpu"},
+        "seed": seed,
+    }
+    return Result.of(config, status="ok", value=value, stderr=0.001, **more)
+
+
+def verdict(ours, theirs, **more):
+    runs = [
+        run(agent, seed, value, **more)
+        for agent, found in (("a", ours), ("b", theirs))
+        for seed, value in enumerate(found)
+    ]
+    return comparison_table(pooled(runs)).notes[0]
+
+
+def test_one_agent_is_called_better_only_where_the_data_say_so():
+    assert verdict([5.1, 5.3, 5.2], [5.0, 5.21, 5.1]).startswith("a is better than b")
+    assert verdict([5.1, 5.3, 5.2], [5.0, 5.21, 5.1], minimise=True).startswith(
+        "b is better than a"
+    )
+    assert verdict([5.1, 5.3, 5.2], [5.2, 5.0, 5.1]) == "a cannot be told from b."
+    assert "one seed" in verdict([9.0], [5.0])
+
+
+def test_only_seeds_are_pooled_and_a_repeat_counts_once():
+    runs = [
+        run("a", 0, 1.0),
+        run("a", 1, 3.0),
+        run("a", 1, 3.0),
+        run("a", 2, 9.0, strike=50),
+        run("a", 3, 9.0, data={"rows": 5}),
+    ]
+    table = comparison_table(pooled(runs))
+    first = dict(zip((column.name for column in table.columns), table.rows[0], strict=True))
+    assert len(table.rows) == 3
+    assert (first["seeds"], first["value"], first["worst"]) == (2, 2.0, 1.0)
+    assert first["over seeds"] == pytest.approx(12.706, abs=1e-3)
+
+
+def test_text_stays_text_in_every_format():
+    table, console = (
+        Table(HOSTILE, [Column("id")], [[HOSTILE]], [HOSTILE]),
+        Console(record=True, width=200),
+    )
+    show(table, console)
+    assert table.csv().splitlines()[1].startswith("'=1+1")
+    assert "<script>" not in table.markdown()
+    assert r"\input" not in table.latex() and r"\$a\$" in table.latex()
+    assert "[red] [2J" in console.export_text()
+
+
+def test_a_narrow_terminal_drops_the_least_columns_and_says_so():
+    columns = [Column("kept"), *(Column(f"column_{n}", ".1f", rank=n) for n in range(1, 12))]
+    console = Console(record=True, width=80, force_terminal=True)
+    show(Table("wide", columns, [["x", *range(11)]]), console)
+    lines = console.export_text().splitlines()
+    assert "column_1 " in lines[1] and "column_11" not in lines[1]
+    assert "The saved table also has" in lines[4]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+def test_a_comparisons_page_holds_all_that_it_shows_and_repeats_itself():
+    sweep = qrl.compare("agent=lsm,dqn", "seed=0,1", "env.steps=3", "effort=0.05")
+    page = Page(qrl.report(sweep.folder))
+    assert len(page.sources) == 4
+    assert all(source.startswith("data:image/png") for source in page.sources)
+    again = qrl.compare(
+        *split(next(text for text in page.text if text.startswith("qrl compare")))[2:]
+    )
+    assert [result.value for result in again.results] == [result.value for result in sweep.results]
+
+
+def test_names_in_a_strangers_result_stay_text_on_the_page(price):
+    result = price("agent=lsm env.steps=2")
+    forged = replace(result, agent=HOSTILE, config=result.config | {"agent": {"name": HOSTILE}})
+    Path(result.run_dir, "result.json").write_text(forged.to_json())
+    page = Page(qrl.compare(result.run_dir).folder / "report.html")
+    assert "script" not in page.tags
+    assert any("<script>" in text for text in page.text)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "plots"),
+    [
+        ("simulator=sabr agent=lsm", {"exercise_boundary", "q_values"}),
+        ("env.payoff=max_call simulator.assets=2 agent=lsm", {"exercise_boundary", "q_values"}),
+        ("simulator.cash_dividends=[[0.4,2]] agent=ppo", {"exercise_boundary", "q_values"}),
+        (
+            "env=hedging env.objective=entropic env.cost=0.01",
+            {"hedge", "hedging_error", "no_trade_band"},
+        ),
+        ("env=trading", {"policy", "inventory", "profit"}),
+        ("env=execution", {"policy", "inventory", "profit"}),
+        ("env=market_making env.arrival_rate=2", {"policy", "inventory", "profit"}),
+    ],
+)
+def test_a_run_has_its_plots_and_its_page_and_its_command_repeats_it(price, overrides, plots):
+    result = price(f"{overrides} env.steps=3 effort=0.02 report=true")
+    folder = Path(result.run_dir)
+    assert {path.stem for path in folder.glob("*.png")} == plots | {"learning_curve"}
+    assert len(re.findall("<img", (folder / "report.html").read_text())) == len(plots) + 1
+    assert qrl.price(*repeating(result)[1:], "report=false").value == result.value
