@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PEERS := .venv-peers/.installed
+PEERS := .venv-financepy/.installed .venv-pfhedge/.installed
+EXPERIMENTS := $(basename $(notdir $(wildcard conf/experiment/*.yaml)))
 
-.PHONY: run install test lint validate bench
+.PHONY: run install test lint smoke validate bench gpu-check
 
 run: $(INSTALLED)  ## price the default put; pass overrides as ARGS="..."
 	$(BIN)/qrl price $(ARGS)
@@ -11,13 +12,22 @@ run: $(INSTALLED)  ## price the default put; pass overrides as ARGS="..."
 install: $(INSTALLED)
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+smoke: $(INSTALLED)  ## every experiment, at a small size
+	for name in $(EXPERIMENTS); do \
+		$(BIN)/qrl compare experiment=$$name effort=0.01 eval.paths=64 env.steps=4 || exit; \
+	done
+
+gpu-check: $(INSTALLED)  ## every env and agent on CUDA, against the CPU
+	$(BIN)/pytest tests/test_devices.py
+	$(BIN)/python -m studies.gpu_check $(ARGS)
 
 validate: $(INSTALLED)  ## the long accuracy tables; name some of them as ARGS="..."
 	$(BIN)/python -m studies.validate $(ARGS)
@@ -30,8 +40,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-# FinancePy pins numpy and others, so the peers get an environment of their own.
-$(PEERS): studies/peers/requirements.txt constraints.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --constraint constraints.txt --requirement $<
+# These peers pin numpy and others, so each gets an environment of its own.
+.venv-%/.installed: studies/peers/requirements-%.txt constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --requirement $<
 	touch $@

@@ -65,8 +65,7 @@ class Episodes:
         t = self.t.clamp_max(env.steps - 1)
         order = env.order(t, state, action if env.continuous else action.long().view(self.count, 1))
         noise = self.noise[t, self.each][:, None]
-        self.state, self.t = env.advance(t, state, order, noise), t + 1
-        ledger = env.ledger(t, state, order, self.state, noise)
+        (self.state, ledger), self.t = env.step(t, state, order, noise), t + 1
         reward = ledger.reward
         if self.shaped:
             reward = env.lesson(ledger, env.potential(t, state), env.potential(self.t, self.state))

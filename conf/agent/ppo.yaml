@@ -9,4 +9,4 @@ epochs: 2
 clip: 0.2
 trace: null        # lambda in the generalised advantage
 noise: 0.4         # in a continuous action at first; it falls to 0.4 of this
-entropy: 0.01      # the weight of the entropy bonus on a choice at first; it falls to zero
+entropy: null      # the weight of the entropy bonus on a choice at first; it falls to zero

@@ -90,7 +90,7 @@ class BackwardInduction(ABC):
                 value = env.observe(env.steps, states[-1]).gain.relu()
             # Whatever does not depend on a later fit is worked out for many dates at once.
             block = env.observe(dates, states[:-1])
-            fit = policy.regressor.prepare(block, rng)
+            fit = policy.regressor.prepare(block, rng, course.effort)
             ahead = env.successors(dates, states[:-1], rule, rng) if rule else None
             drawn = list(ahead) if ahead and len(states) > 2 else ahead
             for t in reversed(range(dates.start, dates.stop)):

@@ -52,7 +52,8 @@ class Live:
 class Course:
     """One training, as its job oversees it. This one keeps no record."""
 
-    effort = 1.0  # what the learner's default budget is multiplied by
+    def __init__(self, effort: float = 1.0) -> None:
+        self.effort = effort  # what the learner's budget is multiplied by
 
     def report(self, progress: Progress) -> None:
         pass

@@ -1,5 +1,6 @@
 """A function of the state for each date, as backward induction fits them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -16,7 +17,7 @@ Fit = Callable[[int, Tensor], None]  # fits one date to its targets
 class Regressor(Protocol):
     """It is zero at any date that has not been fitted."""
 
-    def prepare(self, seen: Situation, rng: Generator) -> Fit:
+    def prepare(self, seen: Situation, rng: Generator, effort: float) -> Fit:
         """Takes the states at a run of dates, before their targets are known."""
 
     def __call__(self, seen: Situation) -> Tensor: ...
@@ -37,7 +38,7 @@ class Splines(Regressor):
         dates = (env.steps + 1, *seen.coordinate.shape[:-1])
         self.splines = Spline.zeros(dates, cells, terms, env.device)
 
-    def prepare(self, seen: Situation, rng: Generator) -> Fit:
+    def prepare(self, seen: Situation, rng: Generator, effort: float) -> Fit:
         systems = self.regression.factorise(seen.coordinate, seen.terms)
 
         def fit(t: int, target: Tensor) -> None:
@@ -63,11 +64,13 @@ class Networks(Regressor):
         self.latest, self.last_date = Network.zeros(sizes, env.device), env.steps - 1
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
 
-    def prepare(self, seen: Situation, rng: Generator) -> Fit:
-        return lambda t, target: self._fit(seen.at(t), target, rng)
+    def prepare(self, seen: Situation, rng: Generator, effort: float) -> Fit:
+        return lambda t, target: self._fit(
+            seen.at(t), target, math.ceil(self.updates * effort), rng
+        )
 
-    def _fit(self, seen: Situation, target: Tensor, rng: Generator) -> None:
-        network, updates = self.latest, self.updates
+    def _fit(self, seen: Situation, target: Tensor, updates: int, rng: Generator) -> None:
+        network = self.latest
         if seen.t == self.last_date:
             network.randomise(rng)
             updates *= 2

@@ -12,7 +12,7 @@ from qrl.config.markets import MarketMakingConfig, TradingConfig
 from qrl.config.simulators import GbmConfig, RegimeConfig
 
 MOST_WORK = 3e9
-PUSHES, SIGNALS = 201, 61
+PUSHES, SIGNALS = 401, 61
 
 Rule = Callable[[int, Array], Array]  # a policy's orders at a step, in a grid of the env's states
 

@@ -115,7 +115,7 @@ def options(words: Words = None) -> None:
 
 def _launch(words: list[str], json: bool, training: bool) -> None:
     from qrl.jobs.arguments import Arguments
-    from qrl.jobs.compare import repeating, tabulate
+    from qrl.jobs.compare import tabulate
     from qrl.jobs.launch import launch
 
     with _screen(json, training) as screen:
@@ -124,9 +124,7 @@ def _launch(words: list[str], json: bool, training: bool) -> None:
             arguments.refuse_saved_run()
         launched = launch(arguments, screen)
         if sweep := launched.sweep:
-            screen.compared(
-                tabulate(launched.results, sweep, launched.notes, repeating(sweep), draw=False)
-            )
+            screen.compared(tabulate(launched.results, sweep, launched.notes))
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class Screen(Watcher):
     def compared(self, comparison: Comparison) -> None:
         if not self.json:
             show(comparison.table, self.out)
-        self.say(f"Saved in {comparison.folder}, with its report.html")
+        self.say(f"Saved in {comparison.folder}")
 
     def _clear(self) -> None:
         if self._bars:

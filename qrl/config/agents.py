@@ -72,7 +72,7 @@ class PpoConfig(NetworkConfig):
     clip: float = number(0.01, 10)
     trace: float | None = number(0, 1, optional=True)
     noise: float = number(1e-3, 10)
-    entropy: float = number(0, 10)
+    entropy: float | None = number(0, 10, optional=True)
 
 
 @dataclass(frozen=True)

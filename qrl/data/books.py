@@ -157,8 +157,8 @@ def read_book(config: JobConfig) -> Book:
 
     entries: list[Entry] = []
     for row in cells.rows:
-        if not any(cells.text(row, name) for name in BOOK_KEYS):
-            continue  # a total, or a remark
+        if not _is_contract(cells, row):
+            continue
         name = cells.text(row, "id") or str(row[0])
         try:
             values = _values(cells, row, given)
@@ -172,6 +172,17 @@ def read_book(config: JobConfig) -> Book:
     if not entries:
         raise table.sheet.refusal("it has a header, but no contracts.")
     return Book(entries, notes)
+
+
+def _is_contract(cells: Cells, row: Row) -> bool:
+    """A total, a remark or a row of units is not."""
+    if plain_name(cells.text(row, "payoff")) in PAYOFFS:
+        return True
+    first = next(text for text in row[1] if text)
+    numbers = any(is_number(cells.text(row, name)) for name in BOOK_KEYS)
+    return numbers and not re.fullmatch(
+        r"(grand|sub)?(totals?|sum|summe|gesamt)", plain_name(first)
+    )
 
 
 def _values(cells: Cells, row: Row, given: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from qrl.config.envs import MOST_STEPS
 from qrl.config.job import FilesConfig
-from qrl.data.numbers import Numbers, is_missing
+from qrl.data.numbers import Numbers, is_missing, is_number
 from qrl.data.sheets import Headed, cell
 
 NAMES = {
@@ -50,8 +50,8 @@ def read_log(path: Path, files: FilesConfig) -> HedgeLog:
     flat = array("d")
     for row, cells in table.rows():
         name, step, price, position = (cell(cells, column) for column in columns)
-        if not (step or price):
-            continue
+        if not (step.isdecimal() or is_number(step) or is_number(price)):
+            continue  # a remark, or a row of units
         if table.overflows(cells):
             raise sheet.refusal("it has more cells than the header.", row)
         try:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from qrl.data.sheets import Exact
@@ -27,7 +28,11 @@ def is_number(cell: str) -> bool:
 
 
 def _parts(cell: str) -> re.Match[str] | None:
-    text = SPACING.sub("", cell).replace("\u2212", "-").replace("\u2013", "-")
+    text = (
+        SPACING.sub("", unicodedata.normalize("NFKC", cell))
+        .replace("\u2212", "-")
+        .replace("\u2013", "-")
+    )
     return NUMBER.fullmatch(f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else text)
 
 

@@ -170,7 +170,8 @@ def _layout(sheet: Sheet) -> Layout | None:
     headers = (
         i + 1 for i, (_, cells) in enumerate(head) if plain_name(cell(cells, when)) in DATE_NAMES
     )
-    after = next((i for i in headers if i < len(head) and when in dated[i]), None)
+    below = (i for i in headers if i < len(head) and dates.readings(cell(head[i][1], when), True))
+    after = next(below, None)
     first = next(runs, None) if after is None else after
     if first is None:
         return None

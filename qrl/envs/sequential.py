@@ -121,6 +121,10 @@ class Sequential(ABC):
     def following(self, policy: Any) -> Decide:
         return lambda t, state: self.order(t, state, policy.act(self.observe(t, state)))
 
+    def step(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> tuple[Tensor, Ledger]:
+        after = self.advance(t, state, order, noise)
+        return after, self.ledger(t, state, order, after, noise)
+
     def roll(self, decide: Decide, state: Tensor, noise: Tensor) -> Played:
         states, orders = [state], []
         for t, step_noise in enumerate(noise):

@@ -48,7 +48,7 @@ class Trading(Sequential):
         self.size = step * horizon.clamp_min(1)
         self.effort = (
             max(self.steps / 50, 1)
-            * (3 if config.impact_decay else 1.5)
+            * (6 if config.impact_decay else 1.5)
             * (1 if self.shaping else 4)
         )
 

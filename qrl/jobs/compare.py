@@ -23,25 +23,27 @@ class Comparison:
     folder: Path  # where the table and the report were written
 
 
-def tabulate(
-    results: list[Result], folder: Path, notes: list[str], commands: list[list[str]], draw: bool
-) -> Comparison:
-    """With `draw`, the policies that the report features are plotted first, which needs torch."""
-    from qrl.reports.page import featured, write_comparison
-
-    pools = pooled(results)
-    table = comparison_table(pools)
+def tabulate(results: list[Result], folder: Path, notes: list[str]) -> Comparison:
+    table = comparison_table(pooled(results))
     table = replace(table, notes=notes + table.notes)
     folder.mkdir(parents=True, exist_ok=True)
     table.save(folder, "comparison")
+    return Comparison(results, table, folder)
+
+
+def with_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> Comparison:
+    """With `draw`, the policies that the page features are plotted first, which needs torch."""
+    from qrl.reports.page import featured, write_comparison
+
+    pools = pooled(comparison.results)
     if draw:
         from qrl.jobs.redraw import redraw
 
         for result in featured(pools):
             with suppress(BadInput):  # such as a policy of a plugin that is not loaded
                 redraw(result)
-    write_comparison(folder, table, pools, commands)
-    return Comparison(results, table, folder)
+    write_comparison(comparison.folder, comparison.table, pools, commands)
+    return comparison
 
 
 def repeating(folder: Path) -> list[list[str]]:
@@ -63,7 +65,9 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
         if not launched.results:
             return None
         folder = launched.sweep or Path("outputs", new_name())
-        return tabulate(launched.results, folder, launched.notes, repeating(folder), watcher.plots)
+        return with_page(
+            tabulate(launched.results, folder, launched.notes), repeating(folder), watcher.plots
+        )
     if extra := [
         word for word in arguments.overrides + arguments.flags if key_of(word) != "eval.max_gap"
     ]:
@@ -83,7 +87,7 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
         ["compare", *arguments.words],
         *(words for folder in arguments.folders[:20] for words in repeating(folder)),
     ]
-    return tabulate(results, Path("outputs", new_name()), notes, commands, draw=False)
+    return with_page(tabulate(results, Path("outputs", new_name()), notes), commands, draw=False)
 
 
 def finished_in(folders: list[Path]) -> tuple[list[Result], list[str]]:

@@ -5,7 +5,7 @@ hydra.main would read sys.argv, exit the process on an error, and compose every 
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -75,13 +75,13 @@ class Session:
             master = self.hydra.compose_config(self.name, overrides, RunMode.MULTIRUN)
         return master
 
-    def job(self, master: DictConfig, words: Sequence[str], number: int) -> tuple[str, DictConfig]:
-        """The folder and the config of one of a sweep's jobs. With no words, of the sweep itself."""
-        composed = (
-            self.hydra.config_loader.load_sweep_config(master, list(words)) if words else master
-        )
-        if not words:
-            return str(number), composed
+    def job(self, master: DictConfig, words: list[str], number: int) -> tuple[str, DictConfig]:
+        """The folder and the config of one of a sweep's jobs."""
+        loader: Any = self.hydra.config_loader
+        naming: Any = OmegaConf.to_container(master.hydra.sweep)
+        if naming["subdir"] == "${hydra.job.num}":
+            return str(number), loader.load_task_config(master, words)
+        composed = loader.load_sweep_config(master, words)
         composed.hydra.job.num = composed.hydra.job.id = number
         return str(composed.hydra.sweep.subdir), composed
 

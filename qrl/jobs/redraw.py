@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from qrl.jobs.compare import finished_in, repeating, tabulate
+from qrl.jobs.compare import finished_in, repeating, tabulate, with_page
 from qrl.jobs.inputs import checked
 from qrl.jobs.requests import saved_config
 from qrl.reports.run import result_table
@@ -34,5 +34,9 @@ def report(folder: Path) -> Path:
         write_run(folder, result_table(result), result)
     else:
         results, notes = finished_in([folder])
-        tabulate(results, folder, notes, repeating(folder) or [["compare", str(folder)]], draw=True)
+        with_page(
+            tabulate(results, folder, notes),
+            repeating(folder) or [["compare", str(folder)]],
+            draw=True,
+        )
     return folder / REPORT

@@ -10,6 +10,8 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
+from hydra.errors import HydraException
+
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import Arguments, key_of
 from qrl.jobs.composing import Session, session
@@ -29,15 +31,25 @@ class Sweep:
         self.hydra, self.task, self.master = hydra, task, hydra.master()
         self.folder = folder or shortest(Path(self.master.hydra.sweep.dir))
         self.plan, self.reported = Plan(hydra.arguments.words, {}), set[Path]()
+        self.launcher: str = self.master.hydra.launcher._target_
         self.tunes = "direction" in self.master.hydra.sweeper
 
     def run(self) -> Outcome:
         refuse_if_used(self.folder)
         if self.tunes:
-            self._check([self.hydra.job(self.master, [], 0)[1]])
+            # Its search space is no value of any key, so only the other overrides can be checked.
+            self._refuse_unless_any_can_run([values_of(self.master, self.hydra.overrides)])
             self.folder.mkdir(parents=True, exist_ok=True)
             self.plan.save(self.folder)
-        results, notes = self.launch(self._plan)
+        try:
+            results, notes = self.launch(self._plan)
+        except Exception:
+            # Hydra has made the folder of a sweep that never began.
+            if self.folder.is_dir() and [path.name for path in self.folder.iterdir()] == [
+                "multirun.yaml"
+            ]:
+                shutil.rmtree(self.folder)
+            raise
         if self.tunes and (trials := [result for result in results if result.value is not None]):
             winner, note = self._winner(trials)
             results, notes = [*results, winner], [note, *notes]
@@ -46,16 +58,16 @@ class Sweep:
     def launch(self, planner: Any) -> tuple[list[Result], list[str]]:
         """Each job's result. A launcher that breaks down costs only the jobs that it had not done."""
         lost = "it never finished"
-        if "LocalLauncher" in self.master.hydra.launcher._target_:
+        if "LocalLauncher" in self.launcher:
             self.task.threads = 1  # it starts all of its jobs at once
         try:
             with self._watching():
                 if planner:
                     self.hydra.sweep(self.master, self.task, planner)
-        except (BadInput, BrokenPipeError):
+        except (BadInput, BrokenPipeError, HydraException):
             raise
         except Exception as error:
-            if not self.folder.is_dir() or not (self.plan.jobs or find_runs(self.folder)):
+            if not (self.plan.jobs or find_runs(self.folder)):
                 raise BadInput(f"the sweep could not start: {one_line(error)}") from None
             lost += f": {one_line(error)}"
         planned = {self.folder / place: values for place, values in self.plan.jobs.items()}
@@ -70,38 +82,26 @@ class Sweep:
         ] * bool(missing)
 
     def _plan(self, batch: Sequence[Sequence[str]]) -> None:
-        """Called before a batch of jobs is launched. If all of the first are refused, so is the sweep."""
-        first, known = not self.plan.jobs, len(self.plan.jobs)
-        jobs = [
-            self.hydra.job(self.master, words, number) for number, words in enumerate(batch, known)
-        ]
-        try:
-            if len({*self.plan.jobs, *(place for place, _ in jobs)}) < known + len(jobs):
-                raise BadInput("hydra.sweep.subdir must give each job a folder of its own.")
-            if first:
-                self._check([composed for _, composed in jobs])
-        except BadInput:
-            if first:
-                (self.folder / "multirun.yaml").unlink(missing_ok=True)
-                if not any(self.folder.iterdir()):
-                    self.folder.rmdir()
-            raise
-        for place, composed in jobs:
-            self.plan.jobs[place] = values_of(composed, list(composed.hydra.overrides.task))
+        """Called before each batch is launched. If all of the first are refused, so is the sweep."""
+        jobs, known = self.plan.jobs, len(self.plan.jobs)
+        for number, words in enumerate(batch, known):
+            place, composed = self.hydra.job(self.master, list(words), number)
+            jobs[place] = values_of(composed, list(words))
+        if len(jobs) < known + len(batch):
+            raise BadInput("hydra.sweep.subdir must give each job a folder of its own.")
+        if not known:
+            self._refuse_unless_any_can_run(list(jobs.values()))
         self.plan.save(self.folder)
 
-    def _check(self, jobs: list[Any]) -> None:
+    def _refuse_unless_any_can_run(self, jobs: list[dict[str, Any]]) -> None:
         refusals = []
-        for composed in jobs:
+        for values in jobs:
             try:
-                config = config_of(values_of(composed, list(composed.hydra.overrides.task)))
-                if (
-                    config.device.name == "cuda"
-                    and "Slurm" not in self.master.hydra.launcher._target_
-                ):
+                device = config_of(values).device
+                if device.name == "cuda" and "Slurm" not in self.launcher:
                     from qrl.training.build import build_device
 
-                    build_device(config.device)
+                    build_device(device)
                 return
             except BadInput as refusal:
                 refusals.append(refusal)
@@ -132,7 +132,7 @@ class Sweep:
                     self._finished(folder)
 
         watcher = Thread(target=watch, daemon=True)
-        if "BasicLauncher" not in self.master.hydra.launcher._target_:
+        if "BasicLauncher" not in self.launcher:
             watcher.start()
         try:
             yield

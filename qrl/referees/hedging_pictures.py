@@ -53,10 +53,8 @@ def draw(env: Hedging, learned: Learned, losses: Array) -> dict[str, Figure]:
     if env.config.cost:
         t = env.steps // 2
         seen = env.observe(t, state)
-        delta, half = (
-            as_array(seen.delta),
-            as_array(torch.as_tensor(WhalleyWilmott().band(seen)[1])),
-        )
+        rule: Any = WhalleyWilmott().band(seen)
+        delta, half = map(as_array, rule)
         bands = {agent: edges(t), "whalley_wilmott": (delta - half, delta + half)}
         if best := reference(env.problem).policy:
             bands["the optimum"] = np.interp(prices, *best[:2]), np.interp(prices, best[0], best[2])

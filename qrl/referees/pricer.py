@@ -90,7 +90,9 @@ class Pricer:
         if evaluator.needs_critic and not own:
             with bench.stage("evaluate", "critic"):
                 critic = Fqi(CRITIC).train(
-                    evaluator.env, bench.stream("critic", self.name), Course()
+                    evaluator.env,
+                    bench.stream("critic", self.name),
+                    Course(bench.config.effort**0.5),
                 )
 
         def glance(policy: Policy) -> tuple[float, float]:

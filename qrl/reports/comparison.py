@@ -168,7 +168,9 @@ def _telling_keys(settings: list[Settings], done: list[Settings]) -> dict[str, b
         for chosen in rows:
             by_agent[spell(chosen.get("agent")) if key.startswith("agent.") else ""].append(chosen)
         if any(_varies(alike, key) for alike in by_agent.values()):
-            keys[key] = _distinct(settings, [*known, key]) > _distinct(settings, known)
+            # A problem is named even where its agent alone would tell it from the others.
+            before = known[2:] if key.startswith(("env", "simulator")) else known
+            keys[key] = _distinct(settings, [*before, key]) > _distinct(settings, before)
             known.append(key)
     return keys
 

@@ -74,13 +74,14 @@ def histograms(samples: Mapping[str, Any], name: str, title: str) -> Figure:
     low, high = np.quantile(np.concatenate([*samples.values()]), [0.001, 0.999])
     edges = np.histogram_bin_edges([], 80, (low, high))
     for colour, (label, sample) in zip(COLOURS, samples.items(), strict=False):
+        mean = sample.mean() * (abs(sample.mean()) > 1e-6 * sample.std())
         heights = np.histogram(sample, edges)[0] / len(sample) / np.diff(edges)
         axes.stairs(
             heights,
             edges,
             color=colour,
             lw=1.8,
-            label=f"{_literal(label)}: mean {sample.mean():z.4g}, deviation {sample.std():.4g}",
+            label=f"{_literal(label)}: mean {mean:z.4g}, deviation {sample.std():.4g}",
         )
     axes.set_ylim(0, 1.25 * axes.get_ylim()[1])
     axes.legend(fontsize=9)

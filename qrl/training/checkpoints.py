@@ -28,7 +28,8 @@ class Recorded(Course):
         glance: Glance | None,
         show: Callable[[float, str], None],
     ) -> None:
-        self.checkpoint, self.interval, self.effort = checkpoint, interval, effort
+        super().__init__(effort)
+        self.checkpoint, self.interval = checkpoint, interval
         self.watch, self.glance, self.show = watch, glance, show
         self.curve: list[CurvePoint] = []
         self.done, self.remark = 0.0, ""

@@ -76,6 +76,7 @@ def test_a_workbook_reads_as_the_clean_file(tmp_path):
     [
         ([*LINES[:9], "2022-01-13,0", *LINES[10:]], "row 10: the price 0 is not positive"),
         ([*LINES[:9], "2022-01-13,abc", *LINES[10:]], "row 10: 'abc' is not a number"),
+        ([LINES[0], "2022-01-03,#DIV/0!", *LINES[2:]], "row 2: '#DIV/0!' is not a number"),
         ([*LINES[:9], "2022-13-45,5", *LINES[10:]], "row 10: .* is not a date"),
         ([*LINES, "2022-01-04,7"], "row 302: 2022-01-04 has the price 7, but 1205.05 in row 3"),
         (LINES[:50], "too few rows: 49"),

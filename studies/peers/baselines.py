@@ -1,0 +1,126 @@
+"""Stable-Baselines3 on qrl's own vector envs, and the exact values of what it learns."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from qrl import gym
+from qrl.benchmarks import markets
+from qrl.benchmarks.american import one_asset
+from qrl.benchmarks.binomial import tree_value
+
+
+class Batched(VecEnv):
+    """Its interface to a vector env. An episode that has ended takes one idle step to start anew."""
+
+    def __init__(self, count: int, overrides: str, shaped: bool) -> None:
+        self.envs = gym.make_vec(count, *overrides.split(), shaped=shaped)
+        self.game = self.envs.episodes.env
+        super().__init__(count, self.envs.single_observation_space, self.envs.single_action_space)
+
+    def reset(self):
+        return self.envs.reset(seed=0)[0]
+
+    def step_async(self, actions):
+        self.actions = actions
+
+    def step_wait(self):
+        idle = self.envs.episodes.ended.copy()
+        observed, rewards, ended, *_ = self.envs.step(self.actions)
+        return observed, rewards, ended | idle, [{} for _ in ended]
+
+    def get_attr(self, name, indices=None):
+        return [None] * self.num_envs
+
+    def env_is_wrapped(self, wrapper, indices=None):
+        return [False] * self.num_envs
+
+    set_attr = env_method = close = lambda *arguments, **more: None
+
+    @torch.inference_mode()
+    def orders(self, model, t: int, grid: np.ndarray) -> np.ndarray:
+        """In states whose first numbers are the grid's, and whose others are zero."""
+        game, leading = self.game, torch.tensor(grid, dtype=torch.float32).flatten(0, -2)
+        state = torch.nn.functional.pad(
+            leading, (0, game.example().state.shape[-1] - grid.shape[-1])
+        )
+        action = torch.tensor(
+            model.predict(game.observe(t, state).features.numpy(), deterministic=True)[0]
+        )
+        orders = (
+            game.order(t, state, gym.REACH * action if game.continuous else action).double().numpy()
+        )
+        return orders.reshape(*grid.shape[:-1], *orders.shape[1:])
+
+
+def dqn(overrides: str) -> tuple[float, float]:
+    """The seconds that 600,000 steps on 16 envs take, and the policy's shortfall."""
+    envs, start = Batched(16, overrides, shaped=False), time.perf_counter()
+    model = DQN(
+        "MlpPolicy",
+        envs,
+        learning_rate=1e-3,
+        batch_size=256,
+        gamma=1.0,
+        target_update_interval=2000,
+        seed=0,
+        device="cpu",
+    )
+    model.learn(600_000)
+    seconds, problem = time.perf_counter() - start, envs.game.problem
+    option = one_asset(problem)
+
+    def rule(t: int, levels: np.ndarray) -> np.ndarray:
+        exercises = envs.orders(model, t, np.stack([np.ones_like(levels), levels], -1)) > 0
+        return exercises & (option.sign * levels > 0)
+
+    return seconds, (
+        tree_value(option, levels=60_000) - tree_value(option, rule, 60_000)
+    ) * problem.env.strike
+
+
+def ppo(overrides: str, within: float, patience: float) -> tuple[float, float]:
+    """The seconds of training until it is that near the optimum or time is up, and its best loss."""
+    envs = Batched(256, overrides, shaped=True)
+    scaled, game = VecNormalize(envs, norm_obs=False, gamma=envs.game.fading), envs.game
+    model = PPO(
+        "MlpPolicy",
+        scaled,
+        n_steps=32,
+        batch_size=1024,
+        n_epochs=4,
+        learning_rate=1e-3,
+        gamma=game.fading,
+        gae_lambda=0.8,
+        policy_kwargs={"log_std_init": -1.5},
+        seed=0,
+        device="cpu",
+    )
+    loss, seconds, best = _loss(envs, model), 0.0, np.inf
+    while best > within and seconds < patience:
+        start = time.perf_counter()
+        model.learn(256 * 32, reset_num_timesteps=False)
+        seconds, best = seconds + time.perf_counter() - start, min(best, loss())
+    return seconds, best
+
+
+def _loss(envs: Batched, model) -> Callable[[], float]:
+    """How far the likeliest actions fall short of the optimum, exactly and as a share of it."""
+    game, solve = envs.game, getattr(markets, envs.game.problem.env.name)
+    best = solve(game.problem).value
+
+    @torch.inference_mode()
+    def cost() -> float:
+        played = game.roll(
+            lambda t, state: torch.tensor(envs.orders(model, t, state.numpy())).float(),
+            *game.draw(1, torch.Generator(), False),
+        )
+        return float((played.ledger.luck - played.ledger.reward).sum()) / best - 1
+
+    if game.config.minimise:
+        return cost
+    return lambda: 1 - solve(game.problem, lambda t, grid: envs.orders(model, t, grid)).value / best
