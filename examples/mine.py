@@ -1,4 +1,4 @@
-"""A payoff, a simulator, an env and an agent of one's own. Their defaults are in the files beside this."""
+"""A payoff, a simulator, an env and an agent of one's own."""
 
 import math
 from dataclasses import dataclass

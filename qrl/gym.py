@@ -127,7 +127,7 @@ class Vector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
 
 
 def make(*overrides: str, shaped: bool = False) -> gymnasium.Env[np.ndarray, Any]:
-    """The problem that the overrides describe. With `shaped`, it pays what qrl's learners are paid."""
+    """The problem that the overrides describe. With `shaped`, it pays the expected rewards."""
     env = Env(overrides, shaped)
     name = env.episodes.env.problem.env.name
     env.spec = EnvSpec(f"qrl/{name}-v0", Env, kwargs={"overrides": overrides, "shaped": shaped})

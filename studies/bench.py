@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -169,7 +170,16 @@ def sweeps(seed: int) -> Iterator[Finding]:
             )[0]
             for n in (1, 2)
         )
-        yield ratio("two workers against one", two, one, 1.7)
+        with ThreadPoolExecutor() as pool:
+            half = "train -m --json agent=lsm seed=range(100) device.threads=1"
+            halves = max(spent for spent, _ in pool.map(process, [half, half]))
+        yield ratio(
+            "two workers against one",
+            two,
+            one,
+            1.7,
+            f"two separate commands of 100 take {halves:.3g} s",
+        )
         for copy in range(10):
             shutil.copytree(Path(folder, "serial"), Path(folder, "many", str(copy)))
             for path in Path(folder, "many", str(copy)).glob("*/result.json"):

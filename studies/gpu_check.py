@@ -18,7 +18,10 @@ def devices(seed: int) -> Iterator[Finding]:
                 there = price(f"{overrides} seed={seed} agent={here.agent} device=cuda")
                 # The devices draw other numbers, so each learns a slightly different policy.
                 allowed = 4 * (here.stderr + there.stderr) + 0.01 * abs(here.value)
-                figures = f"{there.value:.6g} against {here.value:.6g}, {seconds(here) / seconds(there):.1f} times as fast"
+                figures = (
+                    f"{there.value:.6g} against {here.value:.6g}, "
+                    f"{seconds(here) / seconds(there):.1f} times as fast"
+                )
                 yield Finding(
                     f"{subject}: {here.agent}", figures, abs(there.value - here.value) <= allowed
                 )

@@ -67,7 +67,7 @@ def chain(seed: int) -> Iterator[Finding]:
 
 
 def costs(seed: int) -> Iterator[Finding]:
-    """deep hedging against the entropic optimum, in units of the strike, with eval.stderr set at random parameters"""
+    """deep hedging against the entropic optimum, in units of the strike"""
     for case, tolerance in zip(cases("hedging")[6:], (3e-5, 1e-4), strict=True):
         runs = [
             price(f"{case['overrides']} agent=deep_hedging seed={5 * seed + n}") for n in range(5)

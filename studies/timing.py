@@ -1,16 +1,21 @@
 """Clocks for the benchmarks."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 
 from qrl import Result
 from studies.harness import Finding, price, seconds
 
 EFFORTS = (0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1)
+# A child's peak memory starts from its parent's, so a small process stands in between.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def fastest(overrides: str, repeats: int = 3) -> Result:
@@ -21,15 +26,10 @@ def fastest(overrides: str, repeats: int = 3) -> Result:
 def process(words: str, folder: str | None = None, module: str = "-m qrl") -> tuple[float, float]:
     """The seconds and the peak megabytes of a whole command."""
     with tempfile.TemporaryDirectory() as scratch:
-        start = time.perf_counter()
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        child = subprocess.Popen(
-            [sys.executable, *module.split(), *words.split()], cwd=folder or scratch, **quiet
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            raise RuntimeError(f"{words} failed")
-        return time.perf_counter() - start, usage.ru_maxrss / 1024
+        command = [sys.executable, "-c", MEASURE, sys.executable, *module.split(), *words.split()]
+        done = subprocess.run(command, cwd=folder or scratch, capture_output=True, check=True)
+    spent, kilobytes = map(float, done.stdout.split())
+    return spent, kilobytes / 1024
 
 
 def least_training(overrides: str, good: Callable[[Result], bool], seed: int) -> Result:

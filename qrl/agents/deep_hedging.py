@@ -5,6 +5,7 @@ of positions: each one either keeps the last, or sits on an edge of its own band
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -55,10 +56,7 @@ class DeepHedging:
         updates = config.updates or math.ceil(400 * course.effort)
         optimiser = Adam(policy.network, config.lr or 0.01, updates)
         for stretch in course.stretches(stretches(updates), rng, optimiser):
-            for _ in stretch:
-                start = _starts(env, pairs, rng)
-                noise = env.noise(env.steps, start, rng)
-                paths = Paths(env, env.path(0, start.repeat(2, 1), torch.cat([noise, -noise], 1)))
+            for paths in _batches(env, pairs, len(stretch), rng):
                 outputs, tape = policy.network.forward(paths.before.features.flatten(0, 1))
                 centre, width = policy.edges(outputs.view(env.steps, -1, 2), paths.before)
                 low, high = centre - width.abs(), centre + width.abs()
@@ -78,9 +76,19 @@ class DeepHedging:
         return policy
 
 
-def _starts(env: Hedging, paths: int, rng: Generator) -> Tensor:
-    """Most paths start from today. The rest teach the band what to do at other prices and vols."""
-    return torch.cat([env.start(paths - paths // 4), env.scatter(paths // 4, rng)])
+def _batches(env: Hedging, pairs: int, count: int, rng: Generator) -> Iterator[Paths]:
+    """Batches of mirrored pairs of paths. No hedge moves the market, so many are simulated at once.
+
+    Most start from today. The rest teach the band what to do at other prices and vols.
+    """
+    together = max(4 * env.block // (pairs * env.steps * env.noises), 1)
+    for done in range(0, count, together):
+        start = env.start(pairs * min(together, count - done)).clone()
+        start[::4] = env.scatter(len(start[::4]), rng)
+        noise = env.noise(env.steps, start, rng)
+        sides = (env.path(0, start, side).split(pairs, 1) for side in (noise, -noise))
+        for mirrored in zip(*sides, strict=True):
+            yield Paths(env, torch.cat(mirrored, 1))
 
 
 def _slope(paths: Paths, positions: Tensor, side: Tensor) -> Tensor:

@@ -80,7 +80,7 @@ class Market(SimulatorConfig):
         raise NotImplementedError
 
     def at_vol(self, vol: float) -> Self:
-        """The model with this as today's lognormal vol, of which `typical_vol(0)` is the inverse."""
+        """The model with this as today's lognormal vol: the inverse of `typical_vol(0)`."""
         return replace(self, vol=vol)  # type: ignore[call-arg]
 
     def parts(self, horizon: float) -> float:

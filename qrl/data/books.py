@@ -16,11 +16,13 @@ from qrl.errors import BadInput
 MOST_ROWS = 100_000
 UNDERLYING = "ticker symbol underlier stock asset underlyingsymbol underlyingticker"
 NAMES = {
-    "id": "tradeid contractid dealid optionid positionid identifier ref reference contract trade name",
+    "id": "tradeid contractid dealid optionid positionid identifier ref reference "
+    "contract trade name",
     "payoff": "type optiontype putcall callput pc cp putorcall callorput right kind",
     "spot": "s s0 spotprice underlyingprice stockprice undprice undpx underlyingspot shareprice",
     "strike": "k strikeprice exerciseprice strikepx",
-    "maturity": "t expiry expiration expirydate expirationdate expdate maturitydate tenor ttm years "
+    "maturity": "t expiry expiration expirydate expirationdate expdate maturitydate "
+    "tenor ttm years "
     "timetomaturity timetoexpiry timetoexpiration maturityyears yearstoexpiry yearstomaturity "
     "days dte daystoexpiry daystoexpiration daystomaturity",
     "rate": "r riskfreerate riskfree interestrate interest rfr rf intrate",
@@ -95,7 +97,8 @@ class Cells:
             # A cell that is formatted as a percentage already holds the fraction.
             if name == "vol" and 0 < value < 1:
                 raise ValueError(
-                    f"{text} under a % heading could be {text}% or {value:.0%}. Write it with its % sign"
+                    f"{text} under a % heading could be {text}% or {value:.0%}. Write it "
+                    "with its % sign"
                 )
             return value / 100
         if abs(value) > DOUBTFUL[name]:

@@ -126,7 +126,8 @@ def read_history(
             continue
         if price <= 0:
             raise sheet.refusal(
-                f"the price {text} is not positive. Mend or empty that cell, or start later with simulator.since.",
+                f"the price {text} is not positive. Mend or empty that cell, or start later "
+                "with simulator.since.",
                 row,
             )
         if found.setdefault(day, (price, row))[0] != price:

@@ -110,7 +110,7 @@ class Headed:
 
     @classmethod
     def find(cls, path: Path, sheet: str | None, names: Mapping[str, str]) -> "Headed":
-        """`names` gives each column's synonyms, the surest first. The header is the row with most."""
+        """The header is the row with most of `names`, which gives each column's synonyms."""
         known = {
             synonym: (name, rank)
             for name, synonyms in names.items()

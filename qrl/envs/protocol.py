@@ -61,7 +61,7 @@ class Episodes:
     others: Sequence[tuple[Observation, Tensor]] = ()
 
     def expected(self, value: Callable[[Observation], Tensor], came: Tensor) -> Tensor:
-        """The value of the next states, with less noise than `came`, that of those that did come."""
+        """The next value with less noise, given that of the states that `came`."""
         mean = came
         for seen, weight in self.others:
             mean = torch.addcmul(mean, value(seen) - came, weight)

@@ -12,7 +12,7 @@ from qrl.envs.sequential import Ledger, Sequential
 class StoppingGame(Sequential):
     """The state is (1 until exercise, the market's state). Action 0 holds, and 1 exercises.
 
-    Holding at the last step earns the payoff at expiry. Rewards are in currency, discounted to today.
+    Holding at the last step earns the payoff at expiry. Rewards are in today's currency.
     """
 
     actions, holding = 2, "options held"

@@ -6,7 +6,8 @@ theorem), and leaving it out takes away nearly all the noise. Gamma is the diffe
 deltas, each on the policy's own dates from a spot a little higher or lower.
 """
 
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ class Sensitivities:
         self.env, self.exercises, market = env, exercises, env.market
         self.several = market.assets > 1
         self.names = [n for n in names if not (self.several and n in ("gamma", "theta"))]
-        maturity, none = env.times[-1], torch.zeros_like(env.times[-1])
+        maturity, none = env.times[-1].clamp_min(1e-9), torch.zeros_like(env.times[-1])
         width = env.width.double()
         # The value of holding is smooth over about one step's move.
         self.step = width * min(0.35 / env.steps**0.5, 0.05)
@@ -49,23 +50,47 @@ class Sensitivities:
     @property
     def chunk(self) -> int:
         env = self.env
-        return max(4 * env.block // (env.steps * env.contracts * max(env.noises, env.factors)), 16)
+        return max(2 * env.block // (env.steps * env.contracts * max(env.noises, env.factors)), 16)
 
     def sample(self, paths: int, rng: Generator) -> Tensor:
         env = self.env
         noise = env.noise(env.steps, env.start(paths), rng)
-        states = {key: each.path(0, each.start(paths), noise) for key, each in self.envs.items()}
         axes = [torch.arange(n, device=env.device) for n in noise.shape[1:-1]]
         *contracts, each_path = torch.meshgrid(*axes, indexing="ij")
+        # A lognormal market reaches any date in one step, so no bumped path need be built.
+        direct = env.market.lognormal and not env.payouts
+        if direct:
+            noise.mul_(env.dt.sqrt().float()[..., None]).cumsum_(0)
+            noise /= env.times[1:].sqrt().clamp_min(1e-12).float()[..., None]
+
+        waiting = torch.arange(env.steps - 1, -1, -1, device=env.device)
+        waiting = waiting.view(-1, *[1] * len(axes))  # the steps that are left after each date
+
+        @cache
+        def path(key: Any) -> Tensor:
+            """After today."""
+            bumped, start = self.envs[key], self.envs[key].start(paths)
+            return (
+                bumped.market.step(start, noise, env.times[1:])
+                if direct
+                else bumped.path(0, start, noise)[1:]
+            )
 
         def stop(key: int) -> Tensor:
-            stops = self.exercises(env.observe(slice(1, env.steps + 1), states[key][1:])).bool()
-            stops[-1] = True
-            return stops.max(0).indices + 1
+            stops = self.exercises(env.observe(slice(1, env.steps + 1), path(key)))
+            return env.steps - (stops * waiting).amax(0)
 
         def stopped(key: Any, at: Tensor) -> Any:
-            dates: Any = (at, *contracts, 0)
-            return self.envs[key].observe(dates, states[key][(at, *contracts, each_path)])
+            bumped, dates, steps = (
+                self.envs[key],
+                (at, *contracts, 0),
+                (at - 1, *contracts, each_path),
+            )
+            if direct:
+                state = bumped.market.step(bumped.start(paths), noise[steps], env.times[dates])
+            else:
+                state = path(key)[steps]
+            return bumped.observe(cast(Any, dates), state)
 
         def earned(key: Any, at: Tensor) -> Tensor:
             return stopped(key, at).gain + self.controls[key]
@@ -87,7 +112,7 @@ class Sensitivities:
             terms[name] = (earned((name, 1), at) - earned((name, -1), at)) / (2 * self.bumps[name])
         if "theta" in self.names:
             # Between two dates, the value obeys the Black-Scholes equation.
-            market, variance = env.market, env.deviation**2 / env.times[-1]
+            market, variance = env.market, env.deviation**2 / env.times[-1].clamp_min(1e-9)
             drift = market.growth[..., 0] * deltas[0] + variance / 2 * terms["gamma"]
             terms["theta"] = market.rate * earned(0, at) - drift
         used = (seen.payoff > 0).double()

@@ -120,7 +120,7 @@ class Evaluator:
         return as_array(exercises(self.env.example()))[..., 0] > 0
 
     def bounds(self, holding: Holding, at_once: Array) -> dict[str, Array]:
-        """In currency. Exercising today is always possible, so none is below the intrinsic value."""
+        """In currency. One can always exercise today, so none is below the intrinsic value."""
         held, gap, intrinsic = holding.value, holding.gap, self.intrinsic
         value = np.where(at_once, intrinsic, np.maximum(held.mean, intrinsic))
         bounds = {"value": value, "stderr": np.where(at_once, 0, held.stderr)}

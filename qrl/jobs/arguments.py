@@ -9,9 +9,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from qrl.config.options import PAYOFFS
 from qrl.errors import BadInput
-from qrl.results.folder import read_config, read_result
 
 PATH_KEYS = (
     *("run", "resume", "book", "dividends", "simulator.file", "agent.log"),
@@ -96,39 +94,7 @@ class Arguments:
             elif key_of(word) in TEXT_KEYS and value != "null":
                 word = f"{key}={_quoted(value.strip(QUOTES))}"
             overrides.append(word)
-        return [*self._implied_choices(), *overrides]
-
-    def _implied_choices(self) -> list[str]:
-        """The options that the other overrides call for, so that Hydra knows their keys."""
-        choices = {}
-        payoffs, objectives = (
-            (self.value(f"env.{key}") or "").split(",") for key in ("payoff", "objective")
-        )
-        if runs := self.paths("run"):
-            read_result(Path(runs[0]))
-            saved = read_config(Path(runs[0]))
-            choices = {key: saved[key]["name"] for key in ("env", "simulator", "agent", "device")}
-        elif self.value("experiment"):
-            pass
-        elif self.paths("book"):
-            choices = {"agent": "lsm"}
-        elif self.paths("agent.log"):
-            choices = {"env": "hedging", "agent": "qlbs_fqi"}
-        elif all(name and (name not in PAYOFFS or PAYOFFS[name].several) for name in payoffs):
-            choices = {"agent": "fqi"}
-        elif set(objectives) & {"entropic", "cvar"}:
-            choices = {"agent": "deep_hedging"}
-        elif self.value("env") == "trading" and self._countable():
-            choices = {"agent": "q_learning"}
-        if self.paths("simulator.file") and not runs:
-            choices["simulator"] = "history"
-        return [f"{key}={name}" for key, name in choices.items() if self.value(key) is None]
-
-    def _countable(self) -> bool:
-        """Whether the trader's state is just a regime and a position, which a table holds exactly."""
-        others = ("env.observe", "simulator.file", "case", "simulator@trained_on")
-        plain = self.value("simulator") in (None, "regime") and not any(map(self.value, others))
-        return plain and self.value("env.impact_decay") in (None, "0", "0.0")
+        return overrides
 
 
 def key_of(override: str) -> str:
@@ -151,10 +117,6 @@ def _paths(key: str, value: str) -> list[str]:
 
 
 def _quoted(path: str) -> str:
-    # An interpolation is left to Hydra only where it names nothing that exists.
-    text = (
-        path.replace("${", r"\${")
-        if _exists(path) or (_exists(str(Path(path).parent)) and "${" in str(Path(path).parent))
-        else path
-    )
-    return QuotedString(text, Quote.single).with_quotes()
+    # An interpolation is left to Hydra only where it is no part of a path that exists.
+    literal = any("${" in place and _exists(place) for place in (path, str(Path(path).parent)))
+    return QuotedString(path.replace("${", r"\${") if literal else path, Quote.single).with_quotes()

@@ -72,7 +72,8 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
         word for word in arguments.overrides + arguments.flags if key_of(word) != "eval.max_gap"
     ]:
         raise BadInput(
-            f"compare takes finished runs or overrides, not both: {arguments.folders[0]} and {extra[0]}."
+            f"compare takes finished runs or overrides, not both: {arguments.folders[0]} "
+            f"and {extra[0]}."
         )
     results, notes = finished_in(arguments.folders)
     if typed := arguments.value("eval.max_gap"):
@@ -95,5 +96,8 @@ def finished_in(folders: list[Path]) -> tuple[list[Result], list[str]]:
     results, unfinished = find_results(folders)
     planned = {folder / place for folder in folders for place in Plan.read(folder).jobs}
     missing = sorted({*unfinished, *planned} - {Path(result.run_dir or "") for result in results})
-    note = f"{len(missing):,} job(s) never finished, and are left out. resume=FOLDER runs them. The first is "
+    note = (
+        f"{len(missing):,} job(s) never finished, and are left out. resume=FOLDER runs them. "
+        "The first is "
+    )
     return results, [f"{note}{run}." for run in missing[:1]]

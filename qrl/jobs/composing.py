@@ -25,6 +25,7 @@ from qrl.config.catalogue import ENVS
 from qrl.config.fields import unknown_key
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import Arguments
+from qrl.jobs.implied import implied_choices
 from qrl.jobs.loader import SweepLoader
 from qrl.results.folder import new_name
 
@@ -35,7 +36,8 @@ EXTRAS = {"joblib": "joblib", "submitit": "slurm", "slurm": "slurm", "optuna": "
 class Session:
     def __init__(self, hydra: Hydra, arguments: Arguments) -> None:
         self.hydra, self.arguments, self.parser = hydra, arguments, get_args_parser()
-        self.flags, self.overrides = self.parser.parse_args(arguments.flags), arguments.for_hydra()
+        self.flags = self.parser.parse_args(arguments.flags)
+        self.overrides = [*implied_choices(arguments), *arguments.for_hydra()]
         self.name = self.flags.config_name or "config"
 
     def shows(self) -> bool:

@@ -54,14 +54,16 @@ def _from_log(log: Any, env: dict[str, Any], market: dict[str, Any]) -> None:
     _fill(env, steps=len(log.positions))
     if env["steps"] != len(log.positions):
         raise BadInput(
-            f"env.steps is {env['steps']}, but each path of agent.log has {len(log.positions)} steps."
+            f"env.steps is {env['steps']}, but each path of agent.log has "
+            f"{len(log.positions)} steps."
         )
     maturity = env.get("maturity")
     if isinstance(maturity, int | float) and maturity > 0:
         drift, vol = log.moments(maturity)
         if abs(drift) > 1 or vol > 5:
             raise BadInput(
-                f"over env.maturity={maturity:g} years, the prices in agent.log grow at {drift:.0%} a year "
+                f"over env.maturity={maturity:g} years, the prices in agent.log grow at "
+                f"{drift:.0%} a year "
                 f"with a vol of {vol:.0%}. Give the time that its paths span as env.maturity."
             )
         market |= {"spot": log.spot, "drift": drift, "vol": vol}

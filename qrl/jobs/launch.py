@@ -8,7 +8,8 @@ from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.jobs.arguments import Arguments
 from qrl.jobs.composing import session
-from qrl.jobs.sweeps import Sweep, resume
+from qrl.jobs.resuming import resume
+from qrl.jobs.sweeps import Sweep
 from qrl.jobs.task import Task, config_of, values_of
 from qrl.results.record import Result
 from qrl.results.watching import Watcher

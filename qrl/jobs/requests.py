@@ -14,6 +14,7 @@ from qrl.results.folder import CONFIG, PRICES, read_config, read_result, reading
 GROUPS = ("env", "simulator", "agent", "device")
 # These are about one occasion, so a saved run does not hand them on.
 PASSING = ("now", "plots", "report", "checkpoint", "run")
+LOADED: dict[str, Any] = {}  # the user's modules, for workers to import too
 
 
 def requested(composed: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def requested(composed: dict[str, Any], typed: Collection[str]) -> dict[str, Any
 def load_plugins(modules: Any) -> None:
     for module in modules if isinstance(modules, list) else [modules]:
         try:
-            importlib.import_module(str(module))
+            LOADED[str(module)] = importlib.import_module(str(module))
         except Exception as error:
             raise BadInput(f"plugins: cannot import {module}: {one_line(error)}") from None
 
@@ -94,7 +95,8 @@ def _over_saved_run(composed: dict[str, Any], typed: Collection[str]) -> dict[st
             )
         if asking and key.partition(".")[0] in ("env", "simulator"):
             raise BadInput(
-                f"the policy in {config['run']} {change} say what to do with {key}={spell(after.get(key))}. "
+                f"the policy in {config['run']} {change} say what to do with "
+                f"{key}={spell(after.get(key))}. "
                 "Give today's state as now.spot, now.vol and now.time_left, or learn a new policy."
             )
     return config

@@ -1,10 +1,11 @@
-"""Sweeps, under any of Hydra's launchers and sweepers, and finishing what was interrupted.
+"""Sweeps, under any of Hydra's launchers and sweepers.
 
 Results are gathered from the jobs' folders, so it does not matter where a job ran.
 """
 
 import shutil
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
@@ -13,16 +14,15 @@ from typing import Any
 from hydra.errors import HydraException
 
 from qrl.errors import BadInput, one_line
-from qrl.jobs.arguments import Arguments, key_of
-from qrl.jobs.composing import Session, session
-from qrl.jobs.requests import load_plugins, saved_config
+from qrl.jobs.composing import Session
+from qrl.jobs.requests import LOADED, saved_config
 from qrl.jobs.task import Task, config_of, failure, shortest, values_of
-from qrl.results.folder import CONFIG, RESULT, find_runs, read_config, read_result, refuse_if_used
+from qrl.results.folder import RESULT, find_runs, read_result, refuse_if_used
 from qrl.results.plan import Plan
 from qrl.results.record import Result
 
 Outcome = tuple[list[Result], Path | None, list[str]]
-WINNER, SCRATCH = "winner", ".resumed"
+WINNER = "winner"
 FRESH_SEED = 1_000_003  # added to a tuned winner's, for paths that it was not chosen on
 
 
@@ -32,6 +32,7 @@ class Sweep:
         self.folder = folder or shortest(Path(self.master.hydra.sweep.dir))
         self.plan, self.reported = Plan(hydra.arguments.words, {}), set[Path]()
         self.launcher: str = self.master.hydra.launcher._target_
+        self.scratch = ""  # a folder, while jobs are being launched
         self.tunes = "direction" in self.master.hydra.sweeper
 
     def run(self) -> Outcome:
@@ -56,12 +57,12 @@ class Sweep:
         return results, self.folder, notes
 
     def launch(self, planner: Any) -> tuple[list[Result], list[str]]:
-        """Each job's result. A launcher that breaks down costs only the jobs that it had not done."""
+        """Each job's result. A launcher that breaks down costs only the jobs that it had left."""
         lost = "it never finished"
         if "LocalLauncher" in self.launcher:
             self.task.threads = 1  # it starts all of its jobs at once
         try:
-            with self._watching():
+            with self._watching(), tempfile.TemporaryDirectory() as self.scratch:
                 if planner:
                     self.hydra.sweep(self.master, self.task, planner)
         except (BadInput, BrokenPipeError, HydraException):
@@ -81,8 +82,8 @@ class Sweep:
             f"To run the {missing} unfinished job(s): qrl compare resume={self.folder}"
         ] * bool(missing)
 
-    def _plan(self, batch: Sequence[Sequence[str]]) -> None:
-        """Called before each batch is launched. If all of the first are refused, so is the sweep."""
+    def _plan(self, batch: list[Any]) -> None:
+        """Called before each batch is launched."""
         jobs, known = self.plan.jobs, len(self.plan.jobs)
         for number, words in enumerate(batch, known):
             place, composed = self.hydra.job(self.master, list(words), number)
@@ -92,6 +93,24 @@ class Sweep:
         if not known:
             self._refuse_unless_any_can_run(list(jobs.values()))
         self.plan.save(self.folder)
+        if "Joblib" in self.launcher:
+            planned = list(jobs.items())[known:]
+            self.task.queue = [
+                (str((self.folder / place).absolute()), job) for place, job in planned
+            ]
+            self.share_out(batch)
+
+    def share_out(self, batch: list[Any]) -> None:
+        """Under joblib, launch one job for each worker, which then takes its turns at the queue.
+
+        Sending each job through the launcher would cost a small one as much again as it takes.
+        """
+        if "Joblib" in self.launcher:
+            from joblib import effective_n_jobs
+
+            del batch[effective_n_jobs(self.master.hydra.launcher.n_jobs) :]
+            self.task.plugins = list(LOADED)
+            self.task.claims = tempfile.mkdtemp(dir=self.scratch)
 
     def _refuse_unless_any_can_run(self, jobs: list[dict[str, Any]]) -> None:
         refusals = []
@@ -157,54 +176,6 @@ class Sweep:
         )
         return (
             winner,
-            f"The tuned winner is {best.run_dir}. On fresh paths it has {said}; it was chosen on {best.value:.6g}.",
+            f"The tuned winner is {best.run_dir}. On fresh paths it has {said}; it was "
+            f"chosen on {best.value:.6g}.",
         )
-
-
-def resume(arguments: Arguments, task: Task) -> Outcome:
-    """Run the jobs of a folder that have no good result, each from its last checkpoint."""
-    folder = shortest(Path(arguments.paths("resume")[0]))
-    others = [word for word in arguments.overrides if key_of(word) != "resume"]
-    if extra := [
-        word
-        for word in others
-        if key_of(word) != "plugins"
-        and not key_of(word).startswith(("hydra/launcher", "hydra.launcher"))
-    ]:
-        raise BadInput(
-            f"resume= finishes the jobs as they were asked for, so it cannot be given with {extra[0]}."
-        )
-    plan = Plan.read(folder)
-    jobs = dict(plan.jobs) or {str(run.relative_to(folder)): {} for run in find_runs(folder)}
-    if not jobs:
-        raise BadInput(f"there is no run or sweep to resume in {folder}.")
-    for place in jobs:
-        run = folder / place
-        if not ((run / RESULT).exists() and read_result(run).ok):
-            # A job that began has a config with all that its files then filled in.
-            began = (run / CONFIG).exists() and (run / CONFIG).stat().st_size
-            jobs[place] = (
-                read_config(run)
-                if began or not (jobs[place] or (run / RESULT).exists())
-                else jobs[place] or read_result(run).config
-            )
-            task.resumed.append((str(run.absolute()), jobs[place]))
-    if list(jobs) == ["."]:
-        load_plugins((arguments.value("plugins") or "").strip("[]").replace(",", " ").split())
-        if task.resumed:
-            return [task.run(folder, jobs["."], in_sweep=False)], None, []
-        task.watcher.finished(result := read_result(folder), [], False)
-        return [result], None, []
-
-    for place, _ in task.resumed:
-        Path(place, RESULT).unlink(missing_ok=True)
-    launcher = [] if arguments.value("hydra/launcher") else plan.launcher
-    numbers = ",".join(map(str, range(len(task.resumed)))) or "0"
-    words = [*launcher, *others, f"+job={numbers}", f"hydra.sweep.dir={folder / SCRATCH}"]
-    with session(Arguments.split([*arguments.flags, *words])) as hydra:
-        sweep = Sweep(hydra, task, folder)
-        sweep.plan = Plan(plan.words, jobs)
-        results, notes = sweep.launch((lambda batch: None) if task.resumed else None)
-    if not notes:
-        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
-    return results, folder, notes

@@ -1,5 +1,6 @@
 """One job as Hydra's launchers call it, in this process or in another."""
 
+import gc
 import math
 import os
 import sys
@@ -50,7 +51,10 @@ class Task:
 
     watcher: Watcher
     config_dir: str | None = None
-    resumed: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # folders and values
+    queue: list[tuple[str, dict[str, Any]]] = field(default_factory=list)  # folders and values
+    plugins: list[str] = field(default_factory=list)  # those that the queue's jobs need
+    resumes: bool = False  # whether the queue's jobs may have begun already
+    claims: str | None = None  # a folder, if each call takes jobs from the queue until it is empty
     results: dict[Path, Result] = field(default_factory=dict)  # of those run in this process
     threads: int | None = None  # each job's share, where a launcher does not share them out
     refusal: BadInput | None = None  # of a single run
@@ -63,9 +67,19 @@ class Task:
         about = HydraConfig.get()
         self.find_plugins()
         in_sweep = about.mode == RunMode.MULTIRUN
-        if self.resumed:
-            load_plugins(list(composed.plugins))
-            place, values = self.resumed[composed.job]
+        if self.queue:
+            load_plugins(self.plugins)
+        if self.claims:
+            gc.set_threshold(200_000)  # as the command line does, and for the same reason
+            for index, (place, values) in enumerate(self.queue):
+                try:
+                    Path(self.claims, str(index)).mkdir()
+                except FileExistsError:
+                    continue
+                self.run(shortest(Path(place)), values, in_sweep, about.job.num)
+            return math.nan
+        if self.queue:
+            place, values = self.queue[composed.job]
         else:
             place, values = (
                 about.runtime.output_dir,
@@ -91,7 +105,7 @@ class Task:
 
     def run(self, folder: Path, values: dict[str, Any], in_sweep: bool, turn: int = 0) -> Result:
         """Outside a sweep, raises BadInput."""
-        curve, ours = [], bool(self.resumed)
+        curve, ours = [], self.resumes
         try:
             config = config_of(values)
             values = plain(config)
@@ -100,7 +114,7 @@ class Task:
             threads = self.threads or int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
             job = Job(config, folder, self.watcher, turn, threads)
             folder.mkdir(parents=True, exist_ok=True)
-            (write_config if self.resumed else claim)(folder, values)
+            (write_config if self.resumes else claim)(folder, values)
             ours, drawn = True, self.watcher.plots and not in_sweep
             result = job.run(drawn if config.plots is None else config.plots)
             curve = job.bench.curve

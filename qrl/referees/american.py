@@ -50,8 +50,8 @@ class AmericanReferee(Referee):
             payoff = float(seen.payoff / seen.discount) * self.problem.env.strike
             fields["metrics"] |= {"exercise_now": now, "payoff_now": payoff}
             fields["notes"].append(
-                f"With {float(self.env.left[t]):.4g} years left (its nearest date), the policy says: "
-                + (f"exercise now, for {payoff:.6g}." if now else "hold.")
+                f"With {float(self.env.left[t]):.4g} years left (its nearest date), the "
+                "policy says: " + (f"exercise now, for {payoff:.6g}." if now else "hold.")
             )
         return self.result(known, 1e-4 * self.problem.env.strike, **fields)
 

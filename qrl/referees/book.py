@@ -140,7 +140,8 @@ class BookReferee(Referee):
         ours = result.metrics.get("continuous_exercise")
         passed = ours is not None and abs(theirs - ours) <= tolerance
         breach = (
-            f"check_price {theirs:g} is further than {tolerance:g} from the continuous-exercise value {ours:.6g}."
+            f"check_price {theirs:g} is further than {tolerance:g} from the "
+            f"continuous-exercise value {ours:.6g}."
             if ours is not None
             else "there is no continuous-exercise value to check against."
         )

@@ -70,11 +70,9 @@ class HedgingReferee(Referee):
             if lesson.view == "log":
                 money["q_price"] = float(learned.policy.price)
         metrics = {name: figure * self.strike for name, figure in money.items()}
-        if history := getattr(self.problem.simulator, "history", None):
-            metrics["current_vol"] = self.problem.simulator.vol
-            if not self.saved:
-                tested, remark = records.backtested(bench, lesson, history, RULES["delta"])
-                metrics, notes = metrics | tested, [*notes, remark]
+        if (history := getattr(self.problem.simulator, "history", None)) and not self.saved:
+            tested, remark = records.backtested(bench, lesson, history, RULES["delta"])
+            metrics, notes = metrics | tested, [*notes, remark]
         with bench.stage("benchmark"):
             known = reference(self.problem)
             if recorded:

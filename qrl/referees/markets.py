@@ -84,7 +84,8 @@ class MarketReferee(Referee):
         notes = []
         if self.record:
             notes.append(
-                f"Valued on the history's later part, whose overlapping episodes count as about {found.paths}. "
+                "Valued on the history's later part, whose overlapping episodes count as "
+                f"about {found.paths}. "
                 "The training value is on the earlier part, which the policy was fitted to."
             )
         return self.result(

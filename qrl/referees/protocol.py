@@ -69,7 +69,7 @@ class Referee(ABC):
             status="ok",
             benchmark=benchmark,
             minimise=config.env.minimise,
-            data=history and history.summary(market.days_a_year),
+            data=history and history.summary(market.days_a_year) | {"current_vol": market.vol},
             notes=notes,
             **fields,
         )

@@ -71,7 +71,7 @@ class Ledger:
                 cells["benchmark_error"] = math.copysign(benchmark.error, quantity)
             if result.interval:
                 cells["low"], cells["high"] = result.interval
-                # Sampling errors are independent from row to row. What else an interval spans is not.
+                # Sampling errors are independent among rows; the rest of an interval is not.
                 errors = result.stderr, result.upper_stderr or 0.0
                 beyond = [
                     max(abs(edge - result.value) - 1.96 * error, 0)
@@ -117,7 +117,8 @@ class Ledger:
             fields["metrics"] = metrics | {"continuous_exercise": sums["continuous_exercise"]}
         if counts["failed"] or counts["breached"]:
             fields["breach"] = (
-                f"of {len(self.rows):,} rows, {counts['failed']:,} have no price and {counts['breached']:,} fail a check."
+                f"of {len(self.rows):,} rows, {counts['failed']:,} have no price and "
+                f"{counts['breached']:,} fail a check."
             )
         return fields | {"caption": f"total of {counts['priced']:,} rows"}
 

@@ -77,7 +77,8 @@ def comparison_table(pools: list[Pool]) -> Table:
     ]
     if any(len(pool.runs) > 1 for pool in pools):
         notes.append(
-            "Figures are means over seeds; 'over seeds' is half the width of that mean's 95% interval."
+            "Figures are means over seeds; 'over seeds' is half the width of that mean's "
+            "95% interval."
         )
     notes += sorted({found.source for pool in done if (found := published(pool.first.config))})
     runs = sum(len(pool.runs) for pool in pools)

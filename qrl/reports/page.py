@@ -2,6 +2,7 @@
 
 import base64
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
@@ -70,21 +71,13 @@ def write_run(folder: Path, table: Table, result: Result) -> None:
 
 def repeating(result: Result) -> list[str]:
     """A command for this run that leans on no default."""
-    words = []
-    for key, value in flatten(result.config).items():
-        if value is not None and key != "given":
-            text = isinstance(value, str) and not value.isidentifier()
-            words.append(
-                f"{key}={_quoted(value) if text else repr(value) if isinstance(value, float) else spell(value)}"
-            )
-    return ["price", *words]
+    values = {key: value for key, value in flatten(result.config).items() if value is not None}
+    values.pop("given", None)
+    exact = {key: repr(value) for key, value in values.items() if isinstance(value, float)}
+    return ["price", *(f"{key}={exact.get(key) or spell(value)}" for key, value in values.items())]
 
 
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", r"\'").replace("${", r"\${") + "'"
-
-
-def _stored(result: Result, names: "tuple[str, ...] | list[str]", caption: str) -> list[Picture]:
+def _stored(result: Result, names: Sequence[str], caption: str) -> list[Picture]:
     paths = [Path(result.run_dir or "", f"{name}.png") for name in names]
     return [
         Picture(caption, path.read_bytes())

@@ -1,4 +1,4 @@
-"""Other people's pricers and learners. Those with pins of their own run in their own environments."""
+"""Other people's pricers and learners. Those with their own pins run in their own environments."""
 
 import json
 import subprocess

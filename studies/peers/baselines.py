@@ -15,7 +15,7 @@ from qrl.benchmarks.binomial import tree_value
 
 
 class Batched(VecEnv):
-    """Its interface to a vector env. An episode that has ended takes one idle step to start anew."""
+    """Its interface to a vector env. An episode takes one idle step to start anew."""
 
     def __init__(self, count: int, overrides: str, shaped: bool) -> None:
         self.envs = gym.make_vec(count, *overrides.split(), shaped=shaped)
@@ -84,7 +84,7 @@ def dqn(overrides: str) -> tuple[float, float]:
 
 
 def ppo(overrides: str, within: float, patience: float) -> tuple[float, float]:
-    """The seconds of training until it is that near the optimum or time is up, and its best loss."""
+    """The seconds until it is that near the optimum or time is up, and its least loss."""
     envs = Batched(256, overrides, shaped=True)
     scaled, game = VecNormalize(envs, norm_obs=False, gamma=envs.game.fading), envs.game
     model = PPO(

@@ -34,6 +34,5 @@ hedger = Hedger(band, [*band.delta.inputs(), "prev_hedge"], criterion=risk)
 start = time.perf_counter()
 hedger.fit(option, n_epochs=200, n_paths=10_000, verbose=False, validation=False)
 seconds = time.perf_counter() - start
-with torch.no_grad():
-    value = float(hedger.compute_loss(option, n_paths=200_000, n_times=10))
+value = float(hedger.compute_loss(option, n_paths=50_000, n_times=20, enable_grad=False))
 print(json.dumps({"value": value, "seconds": seconds}))

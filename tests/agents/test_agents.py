@@ -51,7 +51,8 @@ def test_it_learns_and_its_saved_policy_earns_the_same(price, overrides, share):
     [
         *(f"{PUT_36} env.steps=6 agent={agent}" for agent in ("dqn", "reinforce", "ppo", "sarsa")),
         f"{PUT_36} env.steps=6 agent=lsm agent.paths=20000",
-        f"{PUT_36} env.steps=6 agent=fqi env.shaping=false agent.paths=20000 agent.model=network agent.updates=20",
+        f"{PUT_36} env.steps=6 agent=fqi env.shaping=false agent.paths=20000 "
+        "agent.model=network agent.updates=20",
         "env=trading env.steps=5 agent=dqn",
         "env=market_making env.steps=10",
         "env=hedging env.steps=4 env.objective=cvar env.cost=0.01",

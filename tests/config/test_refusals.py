@@ -25,7 +25,9 @@ REFUSALS = {
     "simulator.assets=2": "max_call",
     "simulator=heston simulator.rho=1.1": "simulator.rho",
     "env.payoff=max_call simulator.vol=[0.1,0.2] simulator.spot=[1,2,3]": "one entry an asset",
-    "env.payoff=max_call simulator.correlation=[[1,0.9,-0.9],[0.9,1,0.9],[-0.9,0.9,1]]": "semi-definite",
+    (
+        "env.payoff=max_call simulator.correlation=[[1,0.9,-0.9],[0.9,1,0.9],[-0.9,0.9,1]]"
+    ): "semi-definite",
     f"{TWO} agent=q_learning": "use dqn, reinforce, ppo, lsm, fqi",
     f"{TWO} simulator.cash_dividends=[[0.5,1]]": "one asset",
     "simulator.cash_dividends=[0.5,1]": "pairs",

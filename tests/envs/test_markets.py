@@ -85,7 +85,8 @@ def flat_market(decay, built={}):  # noqa: B006 (a cache)
 def test_no_agent_profits_from_a_driftless_market(price, agent):
     free = "env.cost=0 env.impact=0 env.risk_aversion=0 env.shaping=false env.steps=10"
     run = price(
-        f"env=trading simulator=gbm simulator.drift=0 {free} agent={agent} effort=0.02 eval.paths=50000"
+        f"env=trading simulator=gbm simulator.drift=0 {free} agent={agent} effort=0.02 "
+        "eval.paths=50000"
     )
     assert run.metrics["turnover"] > 0
     assert abs(run.metrics["profit_before_costs"]) < 3.3 * run.metrics["profit_before_costs_stderr"]
@@ -97,7 +98,8 @@ def test_a_planted_signal_is_found_and_noise_is_not(price, file, memory):
     for day in range(1, 3000):
         returns[day] += memory * returns[day - 1]
     run = price(
-        f"env=trading simulator.file={file(price_file(returns))} simulator.spot=100 env.steps=10 env.cost=0.01 env.impact=0.01 env.risk_aversion=0.01 effort=0.2"
+        f"env=trading simulator.file={file(price_file(returns))} simulator.spot=100 "
+        "env.steps=10 env.cost=0.01 env.impact=0.01 env.risk_aversion=0.01 effort=0.2"
     )
     assert (run.value > 3 * run.stderr) == bool(memory)
     assert run.metrics["training_value"] > 0

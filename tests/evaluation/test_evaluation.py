@@ -104,7 +104,8 @@ def test_exercise_at_once_has_a_delta_of_one_and_no_gamma(price):
 
 def test_each_assets_delta_is_its_share_of_the_geometric_means(price):
     basket = price(
-        "env.payoff=geometric_put simulator.spot=[50,200] env.strike=100 simulator.correlation=1 env.steps=5 greeks=true"
+        "env.payoff=geometric_put simulator.spot=[50,200] env.strike=100 "
+        "simulator.correlation=1 env.steps=5 greeks=true"
     )
     single = price("agent=lsm env.steps=5 greeks=true").benchmark.metrics["delta"]
     assert basket.metrics["delta"] == pytest.approx([single, single / 4], abs=0.005)

@@ -10,7 +10,8 @@ MINE = ("--config-dir", str(Path(__file__).parents[2] / "examples"))
 def test_a_users_payoff_is_priced_with_an_interval(price):
     # Where two assets move as one, the worse of them is the only one.
     run = price(
-        "plugins=[mine] env.payoff=worst_put simulator.assets=2 simulator.correlation=1 env.steps=4 effort=0.1",
+        "plugins=[mine] env.payoff=worst_put simulator.assets=2 simulator.correlation=1 "
+        "env.steps=4 effort=0.1",
         *MINE,
     )
     assert run.benchmark is None

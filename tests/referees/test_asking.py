@@ -33,10 +33,9 @@ def test_a_policy_of_the_spot_alone_runs_in_another_model_but_not_the_reverse(pr
     plain = price("agent=lsm env.steps=5")
     under_heston = price(f"run={plain.run_dir} simulator=heston effort=0.1")
     assert under_heston.interval[0] < under_heston.benchmark.value < under_heston.interval[1]
+    seeing = price("agent=lsm env.steps=2 simulator=heston effort=0.05")
     with pytest.raises(qrl.BadInput, match="observes the state of simulator=heston"):
-        price(
-            f"run={price('agent=lsm env.steps=2 simulator=heston effort=0.05').run_dir} simulator=gbm"
-        )
+        price(f"run={seeing.run_dir} simulator=gbm")
 
 
 def test_a_saved_hedge_says_how_many_shares_to_trade(price):
@@ -48,7 +47,8 @@ def test_a_saved_hedge_says_how_many_shares_to_trade(price):
 
 def test_inside_its_band_a_hedge_does_not_trade(price):
     run = price(
-        "env=hedging env.objective=entropic env.risk_aversion=0.1 env.cost=0.01 agent=whalley_wilmott effort=0.01"
+        "env=hedging env.objective=entropic env.risk_aversion=0.1 env.cost=0.01 "
+        "agent=whalley_wilmott effort=0.01"
     )
     trades = [
         price(f"run={run.run_dir} now.options=100 now.shares={held}").metrics["shares_to_trade"]
@@ -100,11 +100,12 @@ def test_a_history_prices_from_todays_vol_and_its_backtest_never_sees_the_later_
     monkeypatch.setattr(Workbench, "train", noting)
     calm, wild = (
         price(
-            f"env=hedging simulator.file={file(price_file(clustered(vol)))} simulator.spot=100 env.maturity=0.04 effort=0.05"
+            f"env=hedging simulator.file={file(price_file(clustered(vol)))} "
+            "simulator.spot=100 env.maturity=0.04 effort=0.05"
         )
         for vol in (0.003, 0.03)
     )
-    assert wild.metrics["current_vol"] > 3 * calm.metrics["current_vol"]
+    assert wild.data["current_vol"] > 3 * calm.data["current_vol"]
     assert wild.value > 2.5 * calm.value
     assert (wild.config["env"]["steps"], wild.data["rows"]) == (10, 1531)
     assert 0 < wild.metrics["backtest_std_stderr"] < wild.metrics["backtest_std"]

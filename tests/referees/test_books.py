@@ -10,7 +10,10 @@ from studies.contracts import book as random_book
 from tests.expected import cases, holds
 
 HEADER = "id,payoff,spot,strike,maturity,rate,dividend,vol"
-CLEAN = f"{HEADER},quantity\nA,put,1200.5,1250,0.2,0.06,0,0.2,10\nB,call,100,95,0.4,0.01,0.045,0.35,-3\n"
+CLEAN = (
+    f"{HEADER},quantity\nA,put,1200.5,1250,0.2,0.06,0,0.2,10\n"
+    "B,call,100,95,0.4,0.01,0.045,0.35,-3\n"
+)
 
 
 def rows(path, *overrides):
@@ -34,8 +37,10 @@ def test_a_mixed_book_is_right_row_by_row_in_order_and_in_total(file):
     "text",
     [
         "My book\n\nImplied Vol;Div Yld;RATE;Expiry;Strike;Spot;P/C;Qty;Trade ID;Desk\n"
-        "20%;0;6 %;14.03.2025;1.250,00;1.200,50;P;10;A;x\n;;;\n35%;4,5%;1%;26.05.2025;95;100;Call;(3);B;y\nTotal;;;;1.345;;;7;\n",
-        'ID\tType\tS\tK\tDays\tRate (%)\tq\tVol (%)\tQuantity\nA\tPUT\t"$1,200.50"\t1250\t73\t6\t0\t20\t10\nB\tc\t100\t95\t146\t1\t0.045\t35\t-3\n',
+        "20%;0;6 %;14.03.2025;1.250,00;1.200,50;P;10;A;x\n;;;\n"
+        "35%;4,5%;1%;26.05.2025;95;100;Call;(3);B;y\nTotal;;;;1.345;;;7;\n",
+        "ID\tType\tS\tK\tDays\tRate (%)\tq\tVol (%)\tQuantity\n"
+        'A\tPUT\t"$1,200.50"\t1250\t73\t6\t0\t20\t10\nB\tc\t100\t95\t146\t1\t0.045\t35\t-3\n',
     ],
 )
 def test_a_book_as_a_desk_keeps_it_prices_as_the_clean_one(file, text):
