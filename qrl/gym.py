@@ -70,12 +70,18 @@ class Episodes:
         if self.shaped:
             reward = env.lesson(ledger, env.potential(t, state), env.potential(self.t, self.state))
         ended, again = _array((self.t == env.steps) | env.over(self.state)[:, 0]), self.ended
-        if again.any():
-            rows = torch.as_tensor(again, device=env.device)
-            start, self.noise[:, rows] = env.draw(int(again.sum()), self.rng, False)
-            self.state[rows], self.t[rows] = start[:, None], 0
         self.ended = ended & ~again
-        return self._observed(), np.where(again, 0, _array(reward[:, 0])).astype(float), self.ended
+        observed = self.restart(again)
+        return observed, np.where(again, 0, _array(reward[:, 0])).astype(float), self.ended
+
+    @torch.inference_mode()
+    def restart(self, which: np.ndarray) -> np.ndarray:
+        """Starts those episodes anew, and returns what is seen of them all."""
+        if which.any():
+            rows = torch.as_tensor(which, device=self.env.device)
+            start, self.noise[:, rows] = self.env.draw(int(which.sum()), self.rng, False)
+            self.state[rows], self.t[rows], self.ended = start[:, None], 0, self.ended & ~which
+        return self._observed()
 
     def _observed(self) -> np.ndarray:
         features = self.env.observe(self.t, self.state).features[:, 0]

@@ -107,15 +107,14 @@ def scaling(seed: int) -> Iterator[Finding]:
 
 
 def hedging(seed: int) -> Iterator[Finding]:
-    """qlbs_dp on Halperin's put; deep hedging until it passes pfhedge's band network"""
+    """qlbs_dp on Halperin's put; the whole of deep hedging's training against pfhedge's"""
     run = fastest(f"{cases('hedging')[0]['overrides']} seed={seed}")
     yield Finding("qlbs_dp", f"fits in {run.seconds['train']:.3f} s", run.seconds["train"] <= 0.25)
     for case in cases("hedging")[6:]:
         cost = float(case["overrides"].rpartition("=")[2])
         theirs = apart("pfhedge", "pfhedge_band.py", cost)
-        risk = min(theirs["value"], case["pfhedge_band_net"])
-        words = f"{case['overrides']} eval.paths=200000"
-        run = least_training(words, lambda run, risk=risk: run.value + 2 * run.stderr < risk, seed)
+        run = fastest(f"{case['overrides']} eval.paths=200000 seed={seed}")
+        assert run.value + 3 * run.stderr < min(theirs["value"], case["pfhedge_band_net"])
         more = f"{run.value:.6f} against {theirs['value']:.6f}"
         yield ratio(f"deep_hedging, cost {cost}", run.seconds["train"], theirs["seconds"], 20, more)
 
@@ -219,7 +218,12 @@ def books(seed: int) -> Iterator[Finding]:
         peer["seconds"] * (peer["stderr"] / error) ** 2
         for peer, error in zip(theirs, errors, strict=False)
     )
-    yield ratio("FinancePy at equal error", small, 1000 * each[len(each) // 2], 100)
+    loose = sum(
+        peer["seconds"] * (peer["stderr"] / (1e-4 * row[1] / 3)) ** 2
+        for peer, row in zip(theirs, numbers, strict=True)
+    )
+    more = f"it needs {1000 * loose / len(theirs):,.0f} s for an error of a third of 0.0001 of each strike"
+    yield ratio("FinancePy at equal error", small, 1000 * each[len(each) // 2], 100, more)
     start = time.perf_counter()
     for row in sample:
         price("agent=lsm " + " ".join(f"{key}={row[name]}" for name, key in BOOK_KEYS.items()))

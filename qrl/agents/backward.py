@@ -68,7 +68,8 @@ class BackwardInduction(ABC):
         if not env.shaping:
             return 100_000, 0
         if env.example().terms is None:
-            return max(round(90 * math.sqrt(env.steps)), 600), env.draws
+            lighter = 2 if env.contracts > 1 else 1
+            return max(round(90 * math.sqrt(env.steps)), 600) // lighter, env.draws
         return (8192 if env.steps > 20 else 16384), 16
 
     def together(self, env: Stopping) -> int:

@@ -122,7 +122,7 @@ class Ppo:
         policy.actor.randomise(rng)
         policy.critic.randomise(rng)
         budget = config.transitions or 2_000_000 * env.effort * course.effort
-        plan = Plan.of(env, budget, config.rollout or min(budget / 100, 2**18))
+        plan = Plan.of(env, budget, config.rollout or min(max(budget / 100, 4000), 2**18))
         minibatches = min(config.minibatches, plan.per_round)
         updates, rate = plan.rounds * config.epochs * minibatches, config.lr or 0.004
         actor, critic = Adam(policy.actor, rate, updates), Adam(policy.critic, 2 * rate, updates)

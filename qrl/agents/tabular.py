@@ -73,7 +73,8 @@ class QLearning:
         visits = torch.zeros_like(policy.table)
         per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * course.effort
         budget = self.config.transitions or per_date * max(env.steps, 50)
-        plan = Plan.of(env, budget, min(budget // ROUNDS, 2**20))
+        # A round that visits every entry carries each value all the way back.
+        plan = Plan.of(env, budget, min(max(budget // ROUNDS, 10 * policy.table.numel()), 2**20))
 
         def behaviour(seen: Observation, done: float) -> Tensor:
             return explore(

@@ -68,10 +68,10 @@ class Trading(Sequential):
     def recorded(self) -> list[tuple[Tensor, Tensor]] | None:
         if not hasattr(self.market, "windows"):
             return None
-        if (days := len(self.market.later)) < 2 * self.steps:
+        if (days := len(self.market.later)) < 1.5 * self.steps:
             raise BadInput(
-                f"env.steps must be at most {days // 2}, not {self.steps}: the history's held-out "
-                f"part has {days} days, and an error takes at least two episodes."
+                f"env.steps must be at most {2 * days // 3}, not {self.steps}: the history's held-out "
+                f"part has {days} days, and an error takes episodes that differ."
             )
         return [self._episodes(tape) for tape in self.market.windows(self.steps)]
 

@@ -50,11 +50,13 @@ class Sensitivities:
     @property
     def chunk(self) -> int:
         env = self.env
-        return max(2 * env.block // (env.steps * env.contracts * max(env.noises, env.factors)), 16)
+        return max(env.block // (env.steps * env.contracts * max(env.noises, env.factors)), 16)
 
-    def sample(self, paths: int, rng: Generator) -> Tensor:
-        env = self.env
-        noise = env.noise(env.steps, env.start(paths), rng)
+    def sample(self, pairs: int, rng: Generator) -> Tensor:
+        """Each sample is the mean of a path and its mirror image."""
+        env, paths = self.env, 2 * pairs
+        noise = env.noise(env.steps, env.start(pairs), rng)
+        noise = torch.cat([noise, -noise], -2)
         axes = [torch.arange(n, device=env.device) for n in noise.shape[1:-1]]
         *contracts, each_path = torch.meshgrid(*axes, indexing="ij")
         # A lognormal market reaches any date in one step, so no bumped path need be built.
@@ -118,7 +120,9 @@ class Sensitivities:
         used = (seen.payoff > 0).double()
         time = env.times[seen.t]
         early = (time < env.times[-1]).double()
-        rows = torch.stack([used, time * used, early, *(terms[n] for n in self.names[1:]), *deltas])
+        greeks = torch.stack([*(terms[name] for name in self.names[1:]), *deltas])
+        timing = torch.stack([used, time * used, early])[..., :pairs]
+        rows = torch.cat([timing, greeks.unflatten(-1, (2, pairs)).mean(-2)])
         return torch.stack([rows.sum(-1), rows.square().sum(-1)])
 
     def summarise(self, sums: Array, paths: int) -> Estimate:

@@ -66,6 +66,8 @@ class Evaluator:
     def __init__(self, env: American, strike: Array, config: EvalConfig, effort: float) -> None:
         self.env, self.strike, self.config, self.effort = env, strike, config, effort
         self.intrinsic, self.control = (as_array(value)[..., 0] for value in env.today())
+        # A book's contracts take fewer paths, and are still far inside their tolerance.
+        self.lighter = 3 if env.contracts > 1 else 1
         # A fixed number of paths is often a large one, and then the cheap control is wanted.
         plain = config.paths is not None and env.controlled
         self.learned_control = config.control == "learned" if config.control else not plain
@@ -79,7 +81,7 @@ class Evaluator:
     ) -> Estimate:
         """What the policy earns if it holds today, in units of the strike."""
         martingale = self._martingale(critic if self.learned_control else None, self.env.draws)
-        default = Goal(FEWEST_PATHS, self._affordable(martingale), self._stderr)
+        default = Goal(FEWEST_PATHS // self.lighter, self._affordable(martingale), self._stderr)
         goal = Goal.of(self.config, self.strike, default)
         found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
@@ -94,9 +96,14 @@ class Evaluator:
     ) -> Estimate:
         """How much more the best policy could earn. Its error need be no finer than the value's."""
         martingale = self._martingale(critic, self.config.draws or self.env.gap_draws)
-        wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control)) / 2
+        wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control))
+        wanted = wanted / 2 * (1 if self.config.stderr else self.lighter)
         most = min(self.config.paths or MOST_PATHS, self._affordable(martingale) // 4)
-        goal = Goal(min(FEWEST_PATHS // 2, most), most, lambda mean: np.maximum(wanted, mean / 20))
+        goal = Goal(
+            min(FEWEST_PATHS // 2 // self.lighter, most),
+            most,
+            lambda mean: np.maximum(wanted, mean / 20 * self.lighter),
+        )
         return estimate(DualityGap(self.env, exercises, martingale), goal, rng, progress)
 
     def known(self, value: Estimate, gap: Estimate | None) -> Holding:
@@ -144,7 +151,7 @@ class Evaluator:
             return self.config.stderr / self.strike
         price = self.control + mean
         if self.env.controlled:
-            return 5e-6 * np.maximum(price, 1)
+            return 5e-6 * self.lighter * np.maximum(price, 1)
         # Without a second factor it costs little to stay well within 0.0001 of the strike.
         return np.maximum(1.5e-4 * price * (1 if self.env.noises > 1 else 0.1), 1e-5)
 

@@ -65,7 +65,7 @@ class Job:
             write_run(folder, table, result)
         write(folder / RESULT, result.to_json(indent=2))
         for leftover in (*folder.glob(f"*{CHECKPOINT}"), *folder.glob(".*.partial")):
-            leftover.unlink()
+            leftover.unlink(missing_ok=True)
         return result
 
     def draw(self, learned: Learned, curve: list[CurvePoint], result: Result) -> None:

@@ -57,6 +57,7 @@ class Task:
     claims: str | None = None  # a folder, if each call takes jobs from the queue until it is empty
     results: dict[Path, Result] = field(default_factory=dict)  # of those run in this process
     threads: int | None = None  # each job's share, where a launcher does not share them out
+    parent: int = field(default_factory=os.getpid)
     refusal: BadInput | None = None  # of a single run
 
     def __getstate__(self) -> dict[str, Any]:
@@ -72,6 +73,8 @@ class Task:
         if self.claims:
             gc.set_threshold(200_000)  # as the command line does, and for the same reason
             for index, (place, values) in enumerate(self.queue):
+                if self.parent not in (os.getpid(), os.getppid()):
+                    break  # the sweep was killed
                 try:
                     Path(self.claims, str(index)).mkdir()
                 except FileExistsError:
@@ -126,7 +129,7 @@ class Task:
             result = failure(values, one_line(error), folder)
             # On a full disk this is lost, and the job then counts as one that never finished.
             with suppress(OSError):
-                if ours or not (folder / CONFIG).exists():
+                if not (folder / RESULT).exists() and (ours or not (folder / CONFIG).exists()):
                     folder.mkdir(parents=True, exist_ok=True)
                     write(folder / RESULT, result.to_json(indent=2))
         self.results[folder.absolute()] = result

@@ -115,7 +115,7 @@ class HedgingReferee(Referee):
         work = CONTROLLED_WORK if env.lognormal else WORK
         most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
         share = SHARES[env.config.objective]
-        default = Goal(8 * FEWEST_PATHS, most, lambda mean: max(share * abs(mean), 1e-7))
+        default = Goal(8 * FEWEST_PATHS, most, lambda mean: max(share * abs(mean), 1e-6))
         goal, rng = (
             Goal.of(config.eval, self.strike, default),
             partial(self.bench.stream, "evaluate"),

@@ -21,7 +21,7 @@ from qrl.training.build import build_agent
 from qrl.training.policies import Learned
 from qrl.training.workbench import Workbench
 
-GREEKS_WORK = 4e8  # states times their cost, in each of the bumped markets
+GREEKS_WORK = 2e8  # states times their cost, in each of the bumped markets
 
 
 def exercises(learned: Learned, seen: AmericanSituation) -> Tensor:
@@ -119,6 +119,6 @@ class Pricer:
                 env, partial(exercises, learned), self.lesson.simulator.greeks
             )
             work = GREEKS_WORK * bench.config.effort / env.contracts**0.75
-            goal = Goal(2 * FEWEST_PATHS, int(work / (env.steps * env.cost)), estimator.wanted)
+            goal = Goal(FEWEST_PATHS, int(work / (env.steps * env.cost)), estimator.wanted)
             found = estimate(estimator, goal, bench.stream("greeks", self.name), progress)
             return estimator.greeks(found, self.strike, at_once)

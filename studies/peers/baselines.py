@@ -15,7 +15,7 @@ from qrl.benchmarks.binomial import tree_value
 
 
 class Batched(VecEnv):
-    """Its interface to a vector env. An episode takes one idle step to start anew."""
+    """Its interface to a vector env. It wants an episode started anew as soon as it ends."""
 
     def __init__(self, count: int, overrides: str, shaped: bool) -> None:
         self.envs = gym.make_vec(count, *overrides.split(), shaped=shaped)
@@ -29,9 +29,8 @@ class Batched(VecEnv):
         self.actions = actions
 
     def step_wait(self):
-        idle = self.envs.episodes.ended.copy()
-        observed, rewards, ended, *_ = self.envs.step(self.actions)
-        return observed, rewards, ended | idle, [{} for _ in ended]
+        _, rewards, ended, *_ = self.envs.step(self.actions)
+        return self.envs.episodes.restart(ended), rewards, ended, [{} for _ in ended]
 
     def get_attr(self, name, indices=None):
         return [None] * self.num_envs
