@@ -136,7 +136,9 @@ def make(*overrides: str, shaped: bool = False) -> gymnasium.Env[np.ndarray, Any
     """The problem that the overrides describe. With `shaped`, it pays the expected rewards."""
     env = Env(overrides, shaped)
     name = env.episodes.env.problem.env.name
-    env.spec = EnvSpec(f"qrl/{name}-v0", Env, kwargs={"overrides": overrides, "shaped": shaped})
+    env.spec = EnvSpec(
+        f"qrl/{name}-v0", f"{__name__}:Env", kwargs={"overrides": overrides, "shaped": shaped}
+    )
     return env
 
 
@@ -147,5 +149,8 @@ def make_vec(count: int, *overrides: str, shaped: bool = False) -> Vector:
 
 for _name in ENVS:
     gymnasium.register(
-        f"qrl/{_name}-v0", Env, vector_entry_point=Vector, kwargs={"overrides": (f"env={_name}",)}
+        f"qrl/{_name}-v0",
+        f"{__name__}:Env",
+        vector_entry_point=f"{__name__}:Vector",
+        kwargs={"overrides": (f"env={_name}",)},
     )

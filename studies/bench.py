@@ -222,7 +222,10 @@ def books(seed: int) -> Iterator[Finding]:
         peer["seconds"] * (peer["stderr"] / (1e-4 * row[1] / 3)) ** 2
         for peer, row in zip(theirs, numbers, strict=True)
     )
-    more = f"it needs {1000 * loose / len(theirs):,.0f} s for an error of a third of 0.0001 of each strike"
+    more = (
+        f"it needs {1000 * loose / len(theirs):,.0f} s for an error of a third of 0.0001 "
+        "of each strike"
+    )
     yield ratio("FinancePy at equal error", small, 1000 * each[len(each) // 2], 100, more)
     start = time.perf_counter()
     for row in sample:

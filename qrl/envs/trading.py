@@ -70,7 +70,8 @@ class Trading(Sequential):
             return None
         if (days := len(self.market.later)) < 1.5 * self.steps:
             raise BadInput(
-                f"env.steps must be at most {2 * days // 3}, not {self.steps}: the history's held-out "
+                f"env.steps must be at most {2 * days // 3}, not {self.steps}: the "
+                "history's held-out "
                 f"part has {days} days, and an error takes episodes that differ."
             )
         return [self._episodes(tape) for tape in self.market.windows(self.steps)]
