@@ -7,7 +7,7 @@ deltas, each on the policy's own dates from a spot a little higher or lower.
 """
 
 from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -83,16 +83,13 @@ class Sensitivities:
             return env.steps - (stops * waiting).amax(0)
 
         def stopped(key: Any, at: Tensor) -> Any:
-            bumped, dates, steps = (
-                self.envs[key],
-                (at, *contracts, 0),
-                (at - 1, *contracts, each_path),
-            )
+            bumped, steps = self.envs[key], (at - 1, *contracts, each_path)
+            dates: Any = (at, *contracts, 0)
             if direct:
                 state = bumped.market.step(bumped.start(paths), noise[steps], env.times[dates])
             else:
                 state = path(key)[steps]
-            return bumped.observe(cast(Any, dates), state)
+            return bumped.observe(dates, state)
 
         def earned(key: Any, at: Tensor) -> Tensor:
             return stopped(key, at).gain + self.controls[key]

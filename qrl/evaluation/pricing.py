@@ -63,11 +63,13 @@ def extrapolated(holdings: list[Holding], dates: list[Array]) -> Holding:
 class Evaluator:
     """Evaluates any policy on a shaped env, whatever the policy was trained on."""
 
-    def __init__(self, env: American, strike: Array, config: EvalConfig, effort: float) -> None:
+    def __init__(
+        self, env: American, strike: Array, config: EvalConfig, effort: float, rows: int = 1
+    ) -> None:
         self.env, self.strike, self.config, self.effort = env, strike, config, effort
         self.intrinsic, self.control = (as_array(value)[..., 0] for value in env.today())
-        # A book's contracts take fewer paths, and are still far inside their tolerance.
-        self.lighter = 3 if env.contracts > 1 else 1
+        # A large book's contracts take fewer paths, and are still far inside their tolerance.
+        self.lighter = min(1 + rows // 100, 3)
         # A fixed number of paths is often a large one, and then the cheap control is wanted.
         plain = config.paths is not None and env.controlled
         self.learned_control = config.control == "learned" if config.control else not plain

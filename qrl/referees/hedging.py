@@ -105,7 +105,9 @@ class HedgingReferee(Referee):
             400_000,
             WORK / 2 / (env.steps * env.cost),
         )
-        hedges: list[measures.Hedge] = [hedge, *self.rules.values()][: 3 if env.config.cost else 2]
+        hedges: list[measures.Hedge] = [hedge, self.rules["delta"]]
+        if env.config.cost:
+            hedges.append(self.rules["whalley_wilmott"])
         return measures.losses_of(
             env, hedges, max(int(paths), FEWEST_PATHS), self.bench.stream("spread")
         )

@@ -54,7 +54,8 @@ class Pricer:
             self.env, self.strike = American.stack(problems, bench.device), np.array(strikes)
         else:
             self.env, self.strike = American.build(first, bench.device), np.array(strikes[0])
-        self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort)
+        rows = len(config.contracts.entries) if config.book else 1
+        self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
 
     def price(self, saved: Learned | None = None) -> Priced:
         learned, holding = self._learn_and_value(saved)

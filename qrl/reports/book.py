@@ -73,15 +73,11 @@ class Ledger:
                 cells["low"], cells["high"] = result.interval
                 # Sampling errors are independent among rows; the rest of an interval is not.
                 errors = result.stderr, result.upper_stderr or 0.0
-                beyond = [
-                    max(abs(edge - result.value) - 1.96 * error, 0)
-                    for edge, error in zip(result.interval, errors, strict=True)
-                ]
-                for side, amount in zip(
-                    ("below", "above")[:: 1 if quantity > 0 else -1], beyond, strict=True
-                ):
-                    self.sums[side] += abs(quantity) * amount
-                self.sums["widest variance"] += (quantity * max(errors)) ** 2
+                sides = ("below", "above") if quantity > 0 else ("above", "below")
+                for side, edge, error in zip(sides, result.interval, errors, strict=True):
+                    beyond = max(abs(edge - result.value) - 1.96 * error, 0)
+                    self.sums[side] += abs(quantity) * beyond
+                    self.sums[f"variance {side}"] += (quantity * error) ** 2
             self.sums["variance"] += (quantity * result.stderr) ** 2
             for name in ("value", "benchmark", "benchmark_error", "continuous_exercise", "low"):
                 if name in cells:
@@ -104,11 +100,11 @@ class Ledger:
             "metrics": metrics,
         }
         if "low" in whole:
-            half = 1.96 * math.sqrt(sums["widest variance"])
-            fields["interval"] = (
-                sums["value"] - sums["below"] - half,
-                sums["value"] + sums["above"] + half,
+            below, above = (
+                sums[side] + 1.96 * math.sqrt(sums[f"variance {side}"])
+                for side in ("below", "above")
             )
+            fields["interval"] = sums["value"] - below, sums["value"] + above
         if "benchmark" in whole:
             fields["benchmark"] = Benchmark(
                 "sum of the rows", sums["benchmark"], sums["benchmark_error"]
