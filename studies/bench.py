@@ -21,6 +21,7 @@ from qrl.jobs.compare import finished_in
 from qrl.jobs.launch import configured
 from qrl.training.build import build_env
 from studies import contracts
+from studies.combinations import sizes
 from studies.contracts import PUT_36
 from studies.harness import Finding, main, price, price_book, seconds
 from studies.peers import apart, baselines, quantlib_engines
@@ -93,13 +94,13 @@ def max_call(seed: int) -> Iterator[Finding]:
 def scaling(seed: int) -> Iterator[Finding]:
     """the time that four times the size takes, at fixed numbers of paths"""
     basket = "env.payoff=max_call agent=lsm agent.paths=4096 eval.paths=1024"
-    for subject, words, sizes in [
+    for subject, words, pair in [
         ("assets", f"{basket} env.steps=9 simulator.assets=", (25, 100)),
         ("dates", f"{basket} simulator.assets=5 env.steps=", (10, 40)),
         ("qlbs_dp's steps", "env=hedging eval.paths=2 env.steps=", (100, 400)),
         ("qlbs_dp's paths", "env=hedging eval.paths=2 agent.paths=", (10_000, 40_000)),
     ]:
-        runs = [fastest(f"{words}{size}", 2) for size in sizes]
+        runs = [fastest(f"{words}{size}", 2) for size in pair]
         small, large = (run.seconds["train"] if run.minimise else seconds(run) for run in runs)
         yield Finding(
             subject, f"{large / small:.1f} times, from {small:.2f} s", large < 5.5 * small
@@ -251,4 +252,4 @@ def greeks(seed: int) -> Iterator[Finding]:
 
 
 if __name__ == "__main__":
-    main([put, dqn, footprint, max_call, scaling, hedging, markets, sweeps, books, greeks])
+    main([put, dqn, footprint, max_call, scaling, hedging, markets, sweeps, books, greeks, sizes])

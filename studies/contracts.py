@@ -105,6 +105,20 @@ def market_making(draw: random.Random) -> str:
     )
 
 
+def elsewhere(env: str, simulator: str, draw: random.Random) -> str:
+    """Other parameters for any env in any of its markets, with its default number of steps."""
+    draws = {"heston": heston, "sabr": sabr, "regime": trading}
+    draws |= {"execution": execution, "market_making": market_making}
+    if make := draws.get(env) or draws.get(simulator):
+        return " ".join(word for word in make(draw).split() if "env.steps" not in word)
+    own = f"env.cost={draw.uniform(0, 0.1):.2f}"
+    if env != "trading":
+        own = (
+            f"env.strike={draw.uniform(90, 110):.0f} simulator.rate={draw.uniform(0.01, 0.08):.3f}"
+        )
+    return own + f" simulator.vol={draw.uniform(0.15, 0.45):.2f}" * (simulator != "history")
+
+
 def book(draw: random.Random, rows: int) -> str:
     """As CSV, with maturities from a day to five years."""
     lines = ["id,payoff,spot,strike,maturity,rate,dividend,vol"]

@@ -73,7 +73,6 @@ class BackwardInduction(ABC):
         return (8192 if env.steps > 20 else 16384), 16
 
     def together(self, env: Stopping) -> int:
-        """How many contracts like this one to learn at once."""
         paths, draws = self.sample_size(env)
         return max(2 * env.block // ((self.config.paths or paths) * max(draws, 8)), 1)
 

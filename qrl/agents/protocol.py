@@ -75,6 +75,14 @@ class Agent(Protocol):
 
 
 @runtime_checkable
+class Batching(Protocol):
+    """A learner that can take many contracts along a leading axis."""
+
+    def together(self, env: Any) -> int:
+        """How many contracts like this one to learn at once."""
+
+
+@runtime_checkable
 class Critic(Protocol):
     """A policy whose estimates are close enough to the option's value to build bounds on."""
 

@@ -9,7 +9,7 @@ from qrl.benchmarks.binomial import Array
 from qrl.benchmarks.reference import Reference
 from qrl.config.job import Problem
 from qrl.config.markets import MarketMakingConfig, TradingConfig
-from qrl.config.simulators import GbmConfig, RegimeConfig
+from qrl.config.simulators import RegimeConfig
 
 MOST_WORK = 3e9
 PUSHES, SIGNALS = 401, 61
@@ -22,10 +22,9 @@ def trading(problem: Problem, rule: Rule | None = None) -> Reference:
 
     With a `rule`, which is given (position, push, regime), it is that rule's value.
     """
-    config, market = problem.env, problem.simulator
-    market = market.daily() if isinstance(market, GbmConfig) else market
-    if not isinstance(market, RegimeConfig):
-        return Reference(why=f"nobody knows the best policy under simulator={market.name}")
+    config, model = problem.env, problem.simulator
+    if (market := model.daily()) is None:
+        return Reference(why=f"nobody knows the best policy under simulator={model.name}")
     pushes = PUSHES if config.impact_decay and config.impact else 1
     signals = SIGNALS if "imbalance" in config.observe and len(market.means) > 1 else 0
     regimes, positions = len(market.means), 2 * config.max_position + 1

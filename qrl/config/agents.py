@@ -12,6 +12,7 @@ MOST_TRAINING_PATHS = 5_000_000
 @dataclass(frozen=True)
 class AgentConfig:
     name: str
+    recorded: Any = attached()  # the user's log, if it learns from one
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,6 @@ class QlbsFqiConfig(QlbsConfig):
     log: str | None = text()
     actions: str = choice("on_policy", "random")
     noise: float = number(0, 10)
-    recorded: Any = attached()
 
 
 @dataclass(frozen=True)

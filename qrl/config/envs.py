@@ -11,12 +11,22 @@ class EnvConfig:
     takes: ClassVar[str]  # what it needs a simulator to give
     minimise: ClassVar[bool] = False  # whether its value is a cost
     fixed: ClassVar[tuple[str, ...]] = ("steps",)  # keys that a saved policy cannot do without
+    extras: ClassVar[tuple[str, ...]] = ("trained_on",)  # which of job.EXTRAS it takes
+    shaping = True  # unless it has that key
 
     name: str
+
+    @property
+    def smallest_stderr(self) -> float:
+        return 0.0
 
     def in_market(self, market: Any) -> Self:
         """This problem with its null keys filled in. Raises BadInput if it does not fit."""
         return self
+
+    def other_grids(self, market: Any) -> dict[str, Self]:
+        """This problem on other dates, if its value is extrapolated from them. Raises BadInput."""
+        return {}
 
     def offers(self, market: Any) -> tuple[str, ...]:
         """The ways in which an agent may see it. catalogue.VIEWS says what each one is."""

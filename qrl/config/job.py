@@ -20,7 +20,7 @@ from qrl.config.fields import (
 from qrl.errors import BadInput
 
 MOST_PATHS = 1_000_000_000
-SMALLEST_STDERR = 1e-7  # of the strike, which is about what single precision resolves
+EXTRAS = ("greeks", "book", "now", "trained_on")  # keys that only some envs take
 
 # A book's columns, and the key that stands in for each. `given` lists those that were typed.
 BOOK_KEYS = {name: f"env.{name}" for name in ("payoff", "strike", "maturity")} | {
@@ -75,8 +75,7 @@ class NowConfig:
     shares: float | None = number(-1e15, 1e15, optional=True)
     options: float | None = number(1e-9, 1e12, optional=True)
 
-    @property
-    def asked(self) -> bool:
+    def __bool__(self) -> bool:
         return any(value is not None for value in vars(self).values())
 
 
@@ -156,17 +155,17 @@ class JobConfig(Lesson):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        smallest = SMALLEST_STDERR * getattr(self.env, "strike", 0)
+        smallest = self.env.smallest_stderr
         if self.eval.stderr is not None and self.eval.stderr < smallest and not self.book:
             raise BadInput(
                 f"eval.stderr must be at least {smallest:.3g} at this strike, "
                 f"not {self.eval.stderr:g}: paths are simulated in single precision."
             )
-        for key in ("greeks", "book"):
-            if getattr(self, key) and self.env.name != "american":
-                raise BadInput(f"{key} is for env=american, not env={self.env.name}.")
-        if self.env.name == "american":
-            self.env.other_grids(self.simulator)
+        for key in EXTRAS:
+            if getattr(self, key) and key not in self.env.extras:
+                fit = (name for name, option in ENVS.items() if key in option.schema.extras)
+                raise BadInput(f"{key} is for env={' or '.join(fit)}, not env={self.env.name}.")
+        self.env.other_grids(self.simulator)
         if self.greeks and not self.simulator.greeks:
             raise BadInput(
                 f"simulator={self.simulator.name} has no Greeks: its states are discrete."
@@ -176,14 +175,10 @@ class JobConfig(Lesson):
         for key in ("dividends", "as_of", "tolerance"):
             if getattr(self, key) is not None and not self.book:
                 raise BadInput(f"{key} goes with book=FILE, and there is none.")
-        if self.trained_on and (
-            self.env.takes == "prices" or self.lesson.simulator.name == "history"
-        ):
-            raise BadInput(
-                "trained_on is for a model under trading, execution or market_making. Use run=."
-            )
-        if self.now.asked and (self.book or self.env.takes != "prices"):
-            raise BadInput("the now keys are for one option, under env=american or env=hedging.")
+        if self.trained_on and self.trained_on.name == "history":
+            raise BadInput("trained_on is for a model. For a history, train there and use run=.")
+        if self.now and self.book:
+            raise BadInput("the now keys are for one option, and not for a book.")
         if self.book and (self.run or self.simulator.name != "gbm"):
             raise BadInput("a book is learned afresh under simulator=gbm, and without run=.")
 

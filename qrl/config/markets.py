@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from qrl.config.envs import MOST_STEPS, EnvConfig
 from qrl.config.fields import Subset, checked, choice, count, number
-from qrl.config.simulators import Market, SimulatorConfig
+from qrl.config.simulators import SimulatorConfig
 from qrl.errors import BadInput
 
 OBSERVABLE = ("regime", "position", "returns", "time", "imbalance")
@@ -40,10 +40,8 @@ class TradingConfig(EnvConfig):
 
     def in_market(self, market: SimulatorConfig) -> Self:
         _refuse_free_profit({"impact": self.impact}, self.impact_decay)
-        if isinstance(market, Market) and (len(market.spots) > 1 or market.payouts):
-            raise BadInput("env=trading is on one asset, with no simulator.cash_dividends.")
-        signal = "regime" if market.name == "regime" else "returns"
-        return replace(self, observe=self.observe or (signal, "position", "time"))
+        market.daily()
+        return replace(self, observe=self.observe or (market.signal, "position", "time"))
 
     def offers(self, market: SimulatorConfig) -> tuple[str, ...]:
         # A table has a row for each date, and a cell for each regime and position.

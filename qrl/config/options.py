@@ -15,6 +15,7 @@ from qrl.errors import BadInput
 LARGEST_TOTAL_VOL = 5.0
 LARGEST_TOTAL_RATE = 10.0
 LARGEST_MONEYNESS = 1e4
+SMALLEST_STDERR = 1e-7  # of the strike, which is about what single precision resolves
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class ContractConfig(EnvConfig):
     @property
     def sign(self) -> int:
         return PAYOFFS[self.payoff].sign
+
+    @property
+    def smallest_stderr(self) -> float:
+        return SMALLEST_STDERR * self.strike
 
     def schedule(self, market: Market) -> tuple[list[float], list[float]]:
         """The dates from today on, and the cash that the spot drops by just after each."""
@@ -94,6 +99,8 @@ class ContractConfig(EnvConfig):
 
 @dataclass(frozen=True)
 class AmericanConfig(ContractConfig):
+    extras = ("greeks", "book", "now")
+
     shaping: bool = choice(True, False)
     exercise: str = choice("dates", "continuous")
 
@@ -143,6 +150,7 @@ class AmericanConfig(ContractConfig):
 @dataclass(frozen=True)
 class HedgingConfig(ContractConfig):
     minimise = True
+    extras = ("now",)
 
     payoff: str = choice("put", "call")
     maturity: float = number(1e-6, 100)

@@ -36,13 +36,19 @@ class SimulatorConfig:
     """`gives` names what envs can take from the model: prices, moves or a mid."""
 
     gives: ClassVar[tuple[str, ...]]
+    signal: ClassVar[str] = "returns"  # what a trader sees of it by default
 
     name: str
+    history: Any = attached()  # the prices that it was fitted to, if any
 
     @property
     def remarks(self) -> list[str]:
         """What a reader of its results should know."""
         return []
+
+    def daily(self) -> "RegimeConfig | None":
+        """The changes that a trader meets, if they follow regimes. Raises BadInput."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -166,10 +172,18 @@ class GbmConfig(Market):
 
     def daily(self) -> "RegimeConfig":
         """One trading day's change in a holding worth the spot: a single regime."""
+        if self.assets > 1 or self.payouts:
+            raise BadInput("env=trading is on one asset, with no simulator.cash_dividends.")
         mean = math.expm1(self.growths[0] / TRADING_DAYS)
         deviation = (1 + mean) * math.sqrt(math.expm1(self.typical_vol(0) ** 2 / TRADING_DAYS))
         spot = self.spots[0]
-        return RegimeConfig(self.name, ((1.0,),), (spot * mean,), spot * deviation, 1.0)
+        return RegimeConfig(
+            self.name,
+            transition=((1.0,),),
+            means=(spot * mean,),
+            vols=spot * deviation,
+            signal_noise=1,
+        )
 
 
 @dataclass(frozen=True)
@@ -267,7 +281,6 @@ class HistoryConfig(Market):
     column: str | None = text()
     since: str | None = checked(Day(), optional=True)
     days_a_year: int = count(1, 366)
-    history: Any = attached()
 
     @property
     def remarks(self) -> list[str]:
@@ -290,6 +303,7 @@ class HistoryConfig(Market):
 @dataclass(frozen=True)
 class RegimeConfig(SimulatorConfig):
     gives = ("moves",)
+    signal = "regime"
 
     transition: tuple[tuple[float, ...], ...] = number(0, 1, depth=2)
     means: tuple[float, ...] = number(-1e9, 1e9, depth=1)
@@ -315,6 +329,9 @@ class RegimeConfig(SimulatorConfig):
                     f"each row of simulator.transition must sum to 1, but row {index} "
                     f"sums to {sum(row):g}."
                 )
+
+    def daily(self) -> Self:
+        return self
 
     @property
     def signals(self) -> list[float]:

@@ -58,7 +58,7 @@ class Sequential(ABC):
     def __init__(self, problem: Problem, device: torch.device) -> None:
         self.problem, self.config, self.device = problem, problem.env, device
         self.steps: int = problem.env.steps
-        self.shaping: bool = getattr(problem.env, "shaping", True)
+        self.shaping: bool = problem.env.shaping
         self.left = torch.arange(self.steps, -1, -1, device=device).float()[:, None]
         self.clock = self.left / self.steps
 
@@ -105,9 +105,9 @@ class Sequential(ABC):
         """Where nothing more can happen, though steps remain."""
         return torch.zeros_like(state[..., 0], dtype=torch.bool)
 
-    def recorded(self) -> list[tuple[Tensor, Tensor]] | None:
+    def recorded(self) -> list[tuple[Tensor, Tensor]]:
         """Where the market is a record: all its training episodes, and all its held-out ones."""
-        return None
+        return []
 
     def view(self, need: str) -> Self:
         return self

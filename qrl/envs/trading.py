@@ -15,7 +15,6 @@ from qrl.config.job import Problem
 from qrl.config.markets import TradingConfig
 from qrl.envs.protocol import Dates
 from qrl.envs.sequential import Ledger, Played, Sequential
-from qrl.errors import BadInput
 from qrl.simulators.protocol import LAGS, Tape
 
 POSITION, PUSH, REGIME, IMBALANCE, RECENT = range(5)
@@ -65,15 +64,7 @@ class Trading(Sequential):
             state[1::2, POSITION].random_(-self.most, self.most + 1, generator=rng)
         return state, noise
 
-    def recorded(self) -> list[tuple[Tensor, Tensor]] | None:
-        if not hasattr(self.market, "windows"):
-            return None
-        if (days := len(self.market.later)) < 1.5 * self.steps:
-            raise BadInput(
-                f"env.steps must be at most {2 * days // 3}, not {self.steps}: the "
-                "history's held-out "
-                f"part has {days} days, and an error takes episodes that differ."
-            )
+    def recorded(self) -> list[tuple[Tensor, Tensor]]:
         return [self._episodes(tape) for tape in self.market.windows(self.steps)]
 
     def alternatives(self, played: Played) -> list[tuple[Tensor, Tensor]]:

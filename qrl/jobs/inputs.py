@@ -39,7 +39,7 @@ def checked(values: dict[str, Any]) -> JobConfig:
     if history:
         config = replace(config, simulator=replace(config.simulator, history=history))
     if log:
-        config = replace(config, agent=replace(config.agent, recorded=log))  # type: ignore[call-arg]
+        config = replace(config, agent=replace(config.agent, recorded=log))
     if config.book:
         from qrl.data.books import read_book
 

@@ -42,7 +42,7 @@ class Job:
         """result.json comes last, so that it marks a whole run."""
         config, folder, bench = self.config, self.folder, self.bench
         write(folder / "versions.json", json.dumps(_versions(bench.device), indent=2))
-        if history := getattr(config.simulator, "history", None):
+        if history := config.simulator.history:
             write(folder / PRICES, history.csv())
         with self._working():
             result = self.referee.assess()

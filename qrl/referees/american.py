@@ -32,7 +32,7 @@ class AmericanReferee(Referee):
                 raise BadInput(f"the policy in {self.config.run} knows other ex-dividend dates.")
         if self.config.now.shares is not None or self.config.now.options is not None:
             raise BadInput("now.shares and now.options are for env=hedging.")
-        self.now = state_now(self.config, self.problem, self.env) if self.config.now.asked else None
+        self.now = state_now(self.config, self.problem, self.env) if self.config.now else None
 
     def assess(self) -> Result:
         priced = self.pricer.price(self.saved)

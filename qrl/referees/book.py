@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from qrl.agents.backward import BackwardInduction
+from qrl.agents.protocol import Batching
 from qrl.benchmarks.american import implied_vol
 from qrl.config.fields import parse, plain
 from qrl.config.job import BOOK_KEYS, Problem
@@ -74,7 +74,7 @@ class BookReferee(Referee):
                 key=lambda row: (row[1].env.steps, row[1].simulator.vol ** 2 * row[1].env.maturity)
             )
             size = 1
-            if isinstance(agent, BackwardInduction):
+            if isinstance(agent, Batching):
                 size = agent.together(American.build(rows[-1][1], self.bench.device))
             count = math.ceil(len(rows) / size)
             for index in range(count):

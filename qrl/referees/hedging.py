@@ -36,13 +36,13 @@ class HedgingReferee(Referee):
         self.env, self.strike = Hedging(self.problem, bench.device), self.problem.env.strike
         if self.saved:
             self.refuse_other_observations(self.env, self.saved.env.contract)
-        self.now = state_now(self.config, self.problem, self.env) if self.config.now.asked else None
+        self.now = state_now(self.config, self.problem, self.env) if self.config.now else None
         self.rules = {name: partial(hedge_of, self.env, rule) for name, rule in RULES.items()}
 
     def assess(self) -> Result:
         bench, env, lesson = self.bench, self.env, self.config.lesson
         view, log, notes = env.view(lesson.view), None, []
-        recorded = None if self.saved else getattr(lesson.agent, "recorded", None)
+        recorded = None if self.saved else lesson.agent.recorded
         if lesson.view == "log" and not self.saved:
             with bench.stage("log"):
                 log = records.training_log(bench, env, lesson)
@@ -70,7 +70,7 @@ class HedgingReferee(Referee):
             if lesson.view == "log":
                 money["q_price"] = float(learned.policy.price)
         metrics = {name: figure * self.strike for name, figure in money.items()}
-        if (history := getattr(self.problem.simulator, "history", None)) and not self.saved:
+        if (history := self.problem.simulator.history) and not self.saved:
             tested, remark = records.backtested(bench, lesson, history, RULES["delta"])
             metrics, notes = metrics | tested, [*notes, remark]
         with bench.stage("benchmark"):

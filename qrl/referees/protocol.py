@@ -63,7 +63,7 @@ class Referee(ABC):
                 notes.append(f"This policy falls {short:.3g} short of the benchmark.")
         else:
             notes.append(f"No benchmark: {known.why}.")
-        history = getattr(market, "history", None)
+        history = market.history
         return Result.of(
             plain(config),
             status="ok",

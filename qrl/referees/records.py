@@ -38,7 +38,7 @@ def training_log(bench: Workbench, env: Hedging, lesson: Lesson) -> Log:
     if config.actions == "random":
         return Log.of(paths, draws)
     # The behaviour only writes the positions. The learner is never shown the policy behind them.
-    behaviour = QlbsDp(QlbsConfig("qlbs_dp", None, None)).train(env, rng, Course())
+    behaviour = QlbsDp(QlbsConfig("qlbs_dp", paths=None, cells=None)).train(env, rng, Course())
     return Log.of(paths, hedge_of(env, behaviour, paths) * (1 + config.noise * draws))
 
 
@@ -78,8 +78,7 @@ def held_out(
     bench: Workbench, env: Hedging, lesson: Lesson, hedge: Hedge, delta: Hedge
 ) -> tuple[Estimate, Array]:
     """The ask on the paths that training did not see, and the policy's and delta's losses there."""
-    config: Any = lesson.agent
-    paths, _ = _part(bench, env, config.recorded, held_out=True)
+    paths, _ = _part(bench, env, lesson.agent.recorded, held_out=True)
     positions = hedge(paths)
     losses = torch.stack([paths.loss(positions), paths.loss(delta(paths))])
     return ask_on(paths, positions), as_array(losses)

@@ -8,17 +8,19 @@ from qrl.reports.table import Cell, Column, Styled, Table, price_style
 from qrl.results.record import CurvePoint, Result
 
 BENCHMARKS = {
-    "binomial": "Binomial tree",
-    "finite_differences": "QuantLib finite differences",
+    "binomial": "Binomial tree, same dates",
+    "finite_differences": "QuantLib finite differences, same dates",
     "almgren_chriss": "Almgren and Chriss",
 }
 MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
-# What a table calls each metric, in its order, and how it is shown. A key may name its env.
+# What a table calls each metric, in its order, and how it is shown. A key may start with the env or
+# the benchmark that its label is for.
 METRICS = {
     "shortfall": ("The policy's exact shortfall", MONEY),
     "on_dates": ("Learned, before extrapolating", MONEY),
     "extrapolation_error": ("Allowed for extrapolating", MONEY),
     "continuous_exercise": ("Continuous exercise", MONEY),
+    "binomial.european": ("European (Black-Scholes)", MONEY),
     "european": ("European", MONEY),
     "american.delta": ("Delta", PLAIN),
     "gamma": ("Gamma", PLAIN),
@@ -73,21 +75,16 @@ def result_table(result: Result) -> Table:
         ]
     if benchmark:
         name = BENCHMARKS.get(benchmark.name, benchmark.name.replace("_", " ").capitalize())
-        same = ", same dates" * (benchmark.name in ("binomial", "finite_differences"))
-        rows.append([name + same, benchmark.value, benchmark.error, None])
+        rows.append([name, benchmark.value, benchmark.error, None])
     else:
         rows.append(["Benchmark", "none", None, None])
+    beside = benchmark.name if benchmark else ""
+    figures.pop(beside, None)  # that has its row already
     for key, (label, style) in METRICS.items():
-        name = key.removeprefix(f"{result.env}.")
-        if name in figures and not (
-            name == "continuous_exercise" == getattr(benchmark, "name", "")
-        ):
-            label += " (Black-Scholes)" * (
-                name == "european" and benchmark is not None and benchmark.name == "binomial"
-            )
-            rows += _rows(
-                label, style, figures[name], figures.get(f"{name}_stderr"), theirs.get(name)
-            )
+        name = key.removeprefix(f"{result.env}.").removeprefix(f"{beside}.")
+        if name in figures:
+            error = figures.get(f"{name}_stderr")
+            rows += _rows(label, style, figures.pop(name), error, theirs.get(name))
 
     style = price_style(result.unit)
     columns = [

@@ -12,6 +12,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.simulators import HistoryConfig
+from qrl.errors import BadInput
 from qrl.numerics.bridge import spread_over_parts
 from qrl.simulators.protocol import LAGS, Simulator, Tape, double
 
@@ -115,12 +116,14 @@ class Replay:
         starts = torch.randint(len(windows), (paths,), generator=rng, device=rng.device)
         return _tape(windows[starts])
 
-    def windows(self, steps: int) -> tuple[Tape, Tape]:
-        """Every run of days in the earlier part, and in the later."""
-        later = torch.cat([self.earlier[-LAGS:], self.later])
-        return _tape(self.earlier.unfold(0, LAGS + steps, 1)), _tape(
-            later.unfold(0, LAGS + steps, 1)
-        )
+    def windows(self, steps: int) -> list[Tape]:
+        if (days := len(self.later)) < 1.5 * steps:
+            raise BadInput(
+                f"env.steps must be at most {2 * days // 3}, not {steps}: the history's held-out "
+                f"part has {days} days, and an error takes episodes that differ."
+            )
+        parts = self.earlier, torch.cat([self.earlier[-LAGS:], self.later])
+        return [_tape(part.unfold(0, LAGS + steps, 1)) for part in parts]
 
 
 def _tape(windows: Tensor) -> Tape:

@@ -128,6 +128,9 @@ class Moves(Protocol):
 
     def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> Tape: ...
 
+    def windows(self, steps: int) -> list[Tape]:
+        """Of a record: every run of days that a learner is shown, and every one held out."""
+
 
 @runtime_checkable
 class ManyAssets(Protocol):

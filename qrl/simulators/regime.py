@@ -40,6 +40,9 @@ class Regime:
     def regimes(self) -> int:
         return len(self.means)
 
+    def windows(self, steps: int) -> list[Tape]:
+        return []
+
     def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> Tape:
         draws = torch.rand((steps + 2, paths, 1), generator=rng, device=rng.device)
         chain = [(draws[0, :, 0] * (self.regimes * training)).long()]

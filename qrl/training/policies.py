@@ -23,7 +23,7 @@ class Learned:
     policy: Any
 
     def save(self, path: Path) -> None:
-        history = getattr(self.lesson.simulator, "history", None)
+        history = self.lesson.simulator.history
         record = {"lesson": plain(self.lesson), "history": history and history.csv()}
         write_tensors(path, self.policy.tensors(), record)
 
