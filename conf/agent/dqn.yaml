@@ -8,5 +8,5 @@ reuse: 2.0         # how often a transition is trained on, on average
 replay: 100000     # transitions that the memory holds
 epsilon: 0.3       # where exploration ends; it starts at 1
 target_rate: 0.5   # how far the target network moves to the online one in each round
-trace: 0.5         # lambda in the multi-step targets; 0 is one step
+trace: null        # lambda in the multi-step targets; 0 is one step; null is 0.5, or more if long
 priority: 100.0    # how strongly replay favours close decisions; 0 is uniform

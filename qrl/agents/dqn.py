@@ -27,6 +27,7 @@ from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import Adam, Network
 
 ROUND = 5000  # transitions played between two moves of the target network
+BOOTSTRAPS = 50  # the most that a value passes through, on its way to the first step
 UNDECIDED = 0.1  # how close a call it counts as, for replay, where there is no exit
 
 
@@ -104,7 +105,7 @@ class Dqn:
             for _, fresh in plan.play(stretch, behaviour, rng):
                 memory.rounds.append(fresh)
                 replayed = [
-                    self._examples(past, online, target, env.fading)
+                    self._examples(past, online, target, env)
                     for past in (fresh, recall.choice(memory.rounds))
                 ]
                 features, action, wanted, priority = map(torch.cat, zip(*replayed, strict=True))
@@ -123,7 +124,7 @@ class Dqn:
         return online
 
     def _examples(
-        self, past: Episodes, online: QPolicy, target: QPolicy, fading: float
+        self, past: Episodes, online: QPolicy, target: QPolicy, env: Env
     ) -> tuple[Tensor, ...]:
         """Each transition's features, action, target and priority."""
 
@@ -133,13 +134,13 @@ class Dqn:
             best[-1] = values.shape[-1]  # at the last date only the exit is left
             return best, values, value_of(best, values, seen)
 
-        seen = past.seen
+        seen, fading = past.seen, env.fading
         best, values, following = appraise(seen)
         following = past.expected(lambda other: appraise(other)[2], following[1:])
         carried_on = past.action < values.shape[-1]
         taken = values[:-1].gather(-1, (past.action * carried_on)[..., None])[..., 0]
         # Watkins's rule: a trace runs through greedy actions only.
-        trace = self.config.trace * fading * (carried_on & (past.action == best[:-1]))
+        trace = self._trace(env) * fading * (carried_on & (past.action == best[:-1]))
         scale = seen.scale[:-1]
         wanted = (
             lambda_returns(past.reward, taken, fading * following, trace) - seen.exit[:-1]
@@ -150,6 +151,13 @@ class Dqn:
         margin += UNDECIDED * ~seen.may_exit[:-1]
         priority = carried_on / (1 + self.config.priority * margin)
         return tuple(x.flatten(0, 1) for x in (seen.features[:-1], past.action, wanted, priority))
+
+    def _trace(self, env: Env) -> float:
+        """Each bootstrap adds the network's error, so long episodes take longer returns."""
+        horizon = min(env.steps, 1 / (1 - env.fading + 1e-9))
+        return (
+            max(1 - BOOTSTRAPS / horizon, 0.5) if self.config.trace is None else self.config.trace
+        )
 
     def untrained(self, env: Env) -> QPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], env.actions)

@@ -96,7 +96,9 @@ def score_slopes(chances: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
 def explore(action: Tensor, actions: int, epsilon: float, rng: Generator) -> Tensor:
     """With chance epsilon, a random action instead. Never the exit, whose reward is known."""
     draw = torch.rand(action.shape, generator=rng, device=rng.device)
-    return torch.where(draw < epsilon, (draw * (actions / (epsilon or 1))).long(), action)
+    # A draw just below epsilon can round up to one action too many.
+    other = (draw * (actions / (epsilon or 1))).long().clamp_max_(actions - 1)
+    return torch.where(draw < epsilon, other, action)
 
 
 def value_of(action: Tensor, values: Tensor, seen: Observation) -> Tensor:

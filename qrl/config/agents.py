@@ -33,7 +33,7 @@ class DqnConfig(NetworkConfig):
     replay: int = count(1, 10_000_000)
     epsilon: float = number(0, 1)
     target_rate: float = number(1e-3, 1)
-    trace: float = number(0, 1)
+    trace: float | None = number(0, 1, optional=True)
     priority: float = number(0, 1e4)
 
 

@@ -108,7 +108,8 @@ class Contract(Generic[Seen]):
         return self.path(first, state, noise), noise
 
     def quadrature(self, draws: int) -> Quadrature:
-        return Quadrature(draws, self.noises, self.underlying.drivers, self.device)
+        drivers, mirrored = self.underlying.drivers, self.market.discrete
+        return Quadrature(draws, self.noises, drivers, self.device, mirrored)
 
     def successors(
         self, t: slice, state: Tensor, rule: Quadrature, rng: Generator

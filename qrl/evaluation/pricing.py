@@ -1,5 +1,6 @@
 """The price of a stopping policy, and an interval that holds the true price."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +20,10 @@ from qrl.evaluation.estimates import (
     estimate,
     student_975,
 )
-from qrl.evaluation.stopping import Decision, DualityGap, Martingale, PolicyValue
+from qrl.evaluation.stopping import Decision, DualityGap, Leg, Martingale, PolicyValue
 
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
-GLANCE_PATHS, GLANCE_DRAWS = 512, 16
+GLANCE_PATHS, GLANCE_DRAWS, GLANCE_NUMBERS = 512, 16, 2**22
 
 
 @dataclass(frozen=True)
@@ -115,15 +116,23 @@ class Evaluator:
         rounding = self.env.rounding() * (1 + upper) * (as_array(self.env.times[-1])[..., 0] > 0)
         return Holding(value, gap, rounding + self.env.market.bias * upper)
 
-    def glance(
-        self, exercises: Decision, critic: Critic | None, rng: Generator
-    ) -> tuple[float, float]:
-        """A quick value and its error, for the learning curve."""
-        martingale = self._martingale(critic, min(self.env.draws, GLANCE_DRAWS))
-        goal = Goal(GLANCE_PATHS, GLANCE_PATHS)
-        found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng)
-        value = self.intrinsic if self.at_once(exercises) else self.control + found.mean
-        return float(value * self.strike), float(found.stderr * self.strike)
+    def glancing(
+        self, critic: Critic | None, rng: Generator
+    ) -> Callable[[Decision], tuple[float, float]]:
+        """Quick values and their errors for a learning curve, all on one set of paths."""
+        env, martingale = self.env, self._martingale(critic, min(self.env.draws, GLANCE_DRAWS))
+        paths = min(max(GLANCE_NUMBERS // (env.steps * env.cost), 16), GLANCE_PATHS)
+        legs: list[Leg] = []
+
+        def glance(exercises: Decision) -> tuple[float, float]:
+            valued = PolicyValue(env, exercises, martingale)
+            if not legs:
+                legs.extend(valued.legs(paths, rng))
+            found = valued.summarise(as_array(valued.along(legs, paths)), paths)
+            value = self.intrinsic if self.at_once(exercises) else self.control + found.mean
+            return float(value * self.strike), float(found.stderr * self.strike)
+
+        return glance
 
     def at_once(self, exercises: Decision) -> Array:
         return as_array(exercises(self.env.example()))[..., 0] > 0

@@ -7,7 +7,7 @@ critic is, because E[V(next)] is estimated without bias. A good critic only make
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +31,15 @@ class Martingale:
 
 
 @dataclass(frozen=True)
+class Leg:
+    """Some paths at a run of dates, and what stopping at each would earn, less the martingale."""
+
+    seen: AmericanSituation
+    gain: Tensor
+    final: bool
+
+
+@dataclass(frozen=True)
 class PolicyValue:
     """What the policy earns beyond the env's control, if it holds today."""
 
@@ -46,19 +55,17 @@ class PolicyValue:
         return earned
 
     def sample(self, paths: int, rng: Generator) -> Tensor:
+        return self.along(self.legs(paths, rng), paths)
+
+    def legs(self, paths: int, rng: Generator) -> Iterator[Leg]:
+        """New paths. Nothing in them depends on the policy."""
         env, state = self.env, self.env.start(paths)
-        surprise, earned, paid = state.new_zeros(3, *state.shape[:-1])
-        waiting, best = torch.ones_like(earned), torch.full_like(earned, -math.inf)
-        span = max(self.chunk // paths, 1)
+        surprise, span = state.new_zeros(state.shape[:-1]), max(self.chunk // paths, 1)
         for first in range(0, env.steps, span):
             last = min(first + span, env.steps)
             states = env.walk(first, last - first, state, rng)[0]
             state, seen = states[-1], env.observe(slice(first + 1, last + 1), states[1:])
-            gain, stops = seen.gain, self.exercises(seen).float()
-            # The best policy never stops early for a loss, so the bound need not look there.
-            barred = gain.sign().relu_().sub_(1).mul_(1e30)
-            if last == env.steps:
-                stops[-1], barred[-1] = 1, 0
+            gain = seen.gain
             if self.martingale:
                 value, rule = self.martingale.critic.value, self.martingale.rule
                 expected = mean_over(
@@ -66,10 +73,22 @@ class PolicyValue:
                 )
                 surprises = (value(seen) - expected).cumsum_(0).add_(surprise)
                 surprise, gain = surprises[-1], gain - surprises
-            best = torch.maximum(best, barred.add_(gain).amax(0))
-            paid = torch.maximum(paid, seen.payoff.amax(0))
+            yield Leg(seen, gain, last == env.steps)
+
+    def along(self, legs: Iterable[Leg], paths: int) -> Tensor:
+        start = self.env.start(paths)
+        earned, paid = start.new_zeros(2, *start.shape[:-1])
+        waiting, best = torch.ones_like(earned), torch.full_like(earned, -math.inf)
+        for leg in legs:
+            stops = self.exercises(leg.seen).float()
+            # The best policy never stops early for a loss, so the bound need not look there.
+            barred = leg.seen.gain.sign().relu_().sub_(1).mul_(1e30)
+            if leg.final:
+                stops[-1], barred[-1] = 1, 0
+            best = torch.maximum(best, barred.add_(leg.gain).amax(0))
+            paid = torch.maximum(paid, leg.seen.payoff.amax(0))
             still = torch.cat([waiting[None], 1 - stops]).cumprod_(0)
-            earned, waiting = earned + stops.mul_(still[:-1]).mul_(gain).sum(0), still[-1]
+            earned, waiting = earned + stops.mul_(still[:-1]).mul_(leg.gain).sum(0), still[-1]
         outcome = self.outcome(earned, best).double()
         return torch.stack([outcome, outcome**2, paid.sign()]).sum(-1)
 

@@ -14,22 +14,37 @@ class Quadrature:
     The shift makes each estimate unbiased, which the dual bound depends on. The first `leading`
     dimensions are those that matter most. Where there are points enough, they are drawn from a
     wider normal and weighted back: the integrand then vanishes at the faces of the unit cube, and
-    the error falls tenfold or more.
+    the error falls tenfold or more. That takes a smooth integrand. On a staircase it pays more to
+    give half of the draws to the others' mirror images.
     """
 
-    def __init__(self, draws: int, dimensions: int, leading: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        draws: int,
+        dimensions: int,
+        leading: int,
+        device: torch.device,
+        mirrored: bool = False,
+    ) -> None:
+        self.mirrored, draws = mirrored, max(draws // (1 + mirrored), 2)
         steps = np.array(_lattice(draws, dimensions, leading))
         points = np.arange(draws)[:, None] * steps % draws / draws
         self.points = torch.tensor(points, dtype=torch.float32, device=device)
         self.leading = leading
         self.widening = min(max(0.76 * draws ** (0.5 / leading), 1.0), 2.1)
-        self.draws = draws + (self.widening > 1)
+        self.draws = (draws + (self.widening > 1)) * (1 + mirrored)
 
     def draw(self, paths: torch.Size, rng: Generator) -> tuple[Tensor, Tensor]:
         """Noise (draws, *paths, dimensions), and weights (draws, *paths) that sum to one."""
-        count, dimensions = self.points.shape
+        noise, weights = self._shifted(paths, rng)
+        if self.mirrored:
+            return torch.cat([noise, -noise]), torch.cat([weights, weights]).div_(2)
+        return noise, weights
+
+    def _shifted(self, paths: torch.Size, rng: Generator) -> tuple[Tensor, Tensor]:
+        (count, dimensions), draws = self.points.shape, self.draws // (1 + self.mirrored)
         shift = torch.rand((*paths, dimensions), generator=rng, device=rng.device)
-        noise = shift.new_empty((self.draws, *shift.shape))
+        noise = shift.new_empty((draws, *shift.shape))
         lattice = torch.add(
             self.points.view(count, *[1] * len(paths), -1), shift, out=noise[:count]
         )
@@ -37,7 +52,7 @@ class Quadrature:
         if self.widening == 1:
             return noise, shift.new_full((), 1 / count).expand(count, *paths)
         wide = lattice[..., : self.leading].mul_(self.widening).unbind(-1)
-        weights = shift.new_zeros((self.draws, *paths))
+        weights = shift.new_zeros((draws, *paths))
         for axis in wide:
             weights[:count].addcmul_(axis, axis, value=(self.widening**-2 - 1) / 2)
         weights[:count].exp_().mul_(self.widening**self.leading / count)

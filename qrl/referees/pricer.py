@@ -96,9 +96,10 @@ class Pricer:
                     Course(bench.config.effort**0.5),
                 )
 
+        quickly = evaluator.glancing(critic, bench.stream("curve"))
+
         def glance(policy: Policy) -> tuple[float, float]:
-            decide = partial(exercises, Learned(self.lesson, self.env, policy))
-            return evaluator.glance(decide, critic, bench.stream("curve"))
+            return quickly(partial(exercises, Learned(self.lesson, self.env, policy)))
 
         learned = saved or bench.train(
             self.lesson, self.env, self.name, None if self.name else glance

@@ -19,6 +19,8 @@ from qrl.simulators.protocol import Simulator, double
 class MarkovChain(Simulator):
     """The state is (log S, the index of X counted from the middle)."""
 
+    discrete = True
+
     vol: Tensor
     spacing: float
     reach: int  # the largest index

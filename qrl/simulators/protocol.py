@@ -27,6 +27,7 @@ class Simulator(ABC):
     """
 
     lognormal: ClassVar[bool] = False  # whether Black-Scholes is exact
+    discrete: ClassVar[bool] = False  # whether its states lie on a grid
     bias: ClassVar[float] = 0.0  # how far its time steps may move a price, as a fraction of it
 
     initial: Tensor  # today's state in double precision: (..., 1, factors)

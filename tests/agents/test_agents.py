@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 import qrl
+from qrl.agents.playing import explore
 from qrl.training.checkpoints import Recorded
-from tests.building import HALPERIN, PUT_36
+from tests.building import HALPERIN, PUT_36, seeded
 from tests.expected import cases, holds
 
 PUT = f"{PUT_36} env.steps=10 effort=0.2"
@@ -114,3 +116,15 @@ def test_qlbs_dp_bets_on_the_drift_when_it_is_asked_to(price):
     run = price(f"{case['overrides']} eval.paths=30000")
     assert run.metrics["initial_hedge"] == pytest.approx(case["initial_hedge"], abs=0.005)
     assert abs(run.value - case["value"]) < 3.3 * run.stderr
+
+
+def test_exploring_never_picks_the_exit_however_a_draw_rounds(monkeypatch):
+    for epsilon in torch.linspace(0.01, 0.99, 200).tolist():
+        just_below = torch.tensor([epsilon]).nextafter(torch.zeros(1))
+        monkeypatch.setattr(torch, "rand", lambda *_, draw=just_below, **__: draw)
+        assert explore(torch.zeros(1, dtype=torch.long), 3, epsilon, seeded()) == 2
+
+
+def test_dqn_carries_a_value_back_through_hundreds_of_dates(price):
+    run = price("simulator=markov_chain env.steps=400 eval.upper=false")
+    assert run.value > 0.999 * run.benchmark.value

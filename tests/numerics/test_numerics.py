@@ -60,8 +60,9 @@ def test_a_spline_recovers_a_quadratic_for_each_problem_of_a_batch():
 
 
 @pytest.mark.parametrize(("draws", "dimensions", "leading"), [(8, 1, 1), (64, 6, 2), (32, 10, 10)])
-def test_quadrature_is_unbiased_on_a_kinked_function(draws, dimensions, leading):
-    noise, weights = Quadrature(draws, dimensions, leading, CPU).draw(
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_quadrature_is_unbiased_on_a_kinked_function(draws, dimensions, leading, mirrored):
+    noise, weights = Quadrature(draws, dimensions, leading, CPU, mirrored).draw(
         torch.Size([20_000]), seeded()
     )
     means = ((noise.sum(-1) / dimensions**0.5).relu() * weights).sum(0).double()
