@@ -13,8 +13,6 @@ from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import check_loss
 from qrl.numerics.recurrence import backward_sum
 
-FEWEST_EPISODES = 4
-
 
 def stretches(rounds: int) -> list[range]:
     """The rounds in runs, after each of which a learner reports and may be checkpointed."""
@@ -32,7 +30,7 @@ class Plan:
 
     @classmethod
     def of(cls, env: Env, transitions: float, per_round: float) -> "Plan":
-        episodes = max(int(min(per_round, transitions)) // env.steps, FEWEST_EPISODES)
+        episodes = max(int(min(per_round, transitions)) // env.steps, env.abreast)
         return cls(env, episodes, max(round(transitions / (episodes * env.steps)), 1))
 
     @property

@@ -29,6 +29,7 @@ class American(Contract[AmericanSituation]):
     continuous = False
     fading = 1.0
     lag = 2.5
+    abreast = 4
     cells: int | None = None
 
     def __init__(

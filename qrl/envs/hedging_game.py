@@ -60,7 +60,10 @@ class HedgingGame(Sequential):
         return self.contract.observe(t, state[..., 2:]).gathered.add(1).div_(2)
 
     def scale(self, t: Dates, state: Tensor) -> Tensor:
-        return self.size[t]
+        # Errors are squared, so a high price or vol makes them many times their usual size.
+        seen = self.contract.observe(t, state[..., 2:])
+        risk = seen.worth**2 * seen.variance / (self.contract.width**2 * self.clock[t] + 1e-12)
+        return self.size[t] * risk.clamp_min_(1)
 
     def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
         held, delta = state[..., 0], state[..., 1]

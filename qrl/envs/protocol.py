@@ -79,6 +79,7 @@ class Env(Protocol):
     continuous: bool
     fading: float  # the discount on each later step, beyond any that its reward already holds
     lag: float  # about how many steps' rewards it pays to credit an action with
+    abreast: int  # the fewest episodes that it pays to play at once
     cells: int | None  # how many positions a table should tell apart; None leaves that to it
     shaping: bool
     device: torch.device

@@ -52,6 +52,7 @@ class Sequential(ABC):
     cells: int | None = None
     fading = 1.0
     lag = 2.5
+    abreast = 64  # each step has a fixed cost, however few episodes take it
     effort = 1.0
     holding = "position"  # what the first number of the state is
 

@@ -5,6 +5,7 @@ push' = impact_decay * (push + 2 * impact * trade).
 Positions are marked at the price without the push, so no round trip profits from its own impact.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from qrl.envs.sequential import Ledger, Played, Sequential
 from qrl.simulators.protocol import LAGS, Tape
 
 POSITION, PUSH, REGIME, IMBALANCE, RECENT = range(5)
+FORESIGHT = 40  # steps
 
 
 class Trading(Sequential):
@@ -46,10 +48,20 @@ class Trading(Sequential):
         )
         self.size = step * horizon.clamp_min(1)
         self.effort = (
-            max(self.steps / 50, 1)
+            max(self.steps / 50, 1) ** 0.75
             * (6 if config.impact_decay else 1.5)
             * (1 if self.shaping else 4)
         )
+
+    def view(self, need: str) -> "Trading":
+        """In a long episode, a network learns with a discount even if the problem has none.
+
+        What one choice adds would otherwise be lost in the value of all the later steps.
+        """
+        if need == "table" or self.steps <= 100:
+            return self
+        nearer = replace(self.config, discount=min(self.fading, 1 - 1 / FORESIGHT))
+        return Trading(Problem(nearer, self.problem.simulator), self.device)
 
     def _episodes(self, tape: Tape) -> tuple[Tensor, Tensor]:
         flat = torch.zeros_like(tape.regime[0])

@@ -15,7 +15,8 @@ Hedge = Callable[[Paths], Tensor]  # the positions along some paths
 
 
 def chunk_of(env: Hedging) -> int:
-    return max(2 * env.block // (env.steps * env.noises), 64)
+    """Wide, since a market or a policy may go date by date, and then each call has a fixed cost."""
+    return max(min(env.block // 8, 32 * env.block // (env.steps * max(env.noises, 4))), 64)
 
 
 def fresh_paths(env: Hedging, paths: int, rng: Generator) -> Paths:

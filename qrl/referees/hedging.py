@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
 from qrl.agents.protocol import Policy
@@ -25,8 +26,10 @@ if TYPE_CHECKING:
 
 # States times their cost: where the default stops, short of its standard error. Under gbm there are
 # controls that bring that error within reach, and there it goes on for longer.
-WORK, CONTROLLED_WORK = 4e8, 3e9
-SHARES = {"qlbs": 2.5e-4, "entropic": 6e-5, "cvar": 1e-3}  # that error, as a share of the ask
+WORK, CONTROLLED_WORK = 1.5e8, 3e9
+# That error, as a share of the ask, and the most that it may be as one of the strike.
+ERRORS = {"qlbs": (2.5e-4, 1), "entropic": (2e-4, 9e-6), "cvar": (1e-3, 1)}
+CURVE_PATHS, CURVE_WORK = 2048, 10**6
 RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott()}
 
 
@@ -49,8 +52,9 @@ class HedgingReferee(Referee):
 
         def glance(policy: Policy) -> tuple[float, float]:
             hedge, rng = partial(hedge_of, view, policy), bench.stream("curve")
-            pilot = measures.losses_of(env, [hedge], FEWEST_PATHS, rng)[0]
-            found = estimate(measures.objective(env, hedge, pilot), Goal(2048, 2048), rng)
+            paths = min(max(CURVE_WORK // (env.steps * env.cost), 256), CURVE_PATHS)
+            pilot = measures.losses_of(env, [hedge], paths // 2, rng)[0]
+            found = estimate(measures.objective(env, hedge, pilot), Goal(paths, paths), rng)
             return float(found.mean * self.strike), float(found.stderr * self.strike)
 
         self.learned = learned = self.saved or bench.train(lesson, view, glance=glance, given=log)
@@ -103,7 +107,7 @@ class HedgingReferee(Referee):
         paths = min(
             max(3e6 / env.steps, 50_000) * self.config.effort * effort,
             400_000,
-            WORK / 2 / (env.steps * env.cost),
+            WORK / 3 / (env.steps * env.cost),
         )
         hedges: list[measures.Hedge] = [hedge, self.rules["delta"]]
         if env.config.cost:
@@ -116,8 +120,10 @@ class HedgingReferee(Referee):
         env, config, losses = self.env, self.config, self.sample(hedge)
         work = CONTROLLED_WORK if env.lognormal else WORK
         most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
-        share = SHARES[env.config.objective]
-        default = Goal(8 * FEWEST_PATHS, most, lambda mean: max(share * abs(mean), 1e-6))
+        share, widest = ERRORS[env.config.objective]
+        default = Goal(
+            8 * FEWEST_PATHS, most, lambda mean: np.clip(share * abs(mean), 1e-6, widest)
+        )
         goal, rng = (
             Goal.of(config.eval, self.strike, default),
             partial(self.bench.stream, "evaluate"),

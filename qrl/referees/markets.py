@@ -31,9 +31,8 @@ class MarketReferee(Referee):
         super().__init__(bench)
         self.env: Sequential = build_env(self.problem, bench.device)
         self.record = self.env.recorded()
-        self.school = self.saved.env if self.saved else self.env  # where the policy learns
-        if self.config.trained_on and not self.saved:
-            self.school = build_env(self.config.lesson, bench.device)
+        lesson = self.saved.lesson if self.saved else self.config.lesson
+        self.school = build_env(lesson, bench.device)  # where the policy learns
         self.numbers = self.env.example().state.shape[-1]
         self.sign = -1 if self.problem.env.minimise else 1
 
@@ -58,7 +57,8 @@ class MarketReferee(Referee):
             found = self._value(school, school.following(policy), goal, "curve", held_out=False)
             return float(self.sign * found.mean), float(found.stderr)
 
-        self.learned = learned = self.saved or bench.train(config.lesson, school, glance=glance)
+        view = school.view(config.lesson.view)
+        self.learned = learned = self.saved or bench.train(config.lesson, view, glance=glance)
         bench.keep(learned)
         decide, most = learned.env.following(learned.policy), int(WORK * config.effort / env.steps)
         goal = Goal.of(
@@ -67,7 +67,7 @@ class MarketReferee(Referee):
         with bench.stage("evaluate") as progress:
             found = self._value(env, decide, goal, "evaluate", progress=progress)
             few = Goal(min(4 * FEWEST_PATHS, found.paths), found.paths // 4, goal.stderr)
-            trained = self._value(learned.env, decide, few, "trained", held_out=False)
+            trained = self._value(school, decide, few, "trained", held_out=False)
             metrics = found.beside | self.own_metrics(found, self._episodes(decide))
         with bench.stage("benchmark"):
             known = self.optimum()

@@ -22,7 +22,7 @@ from qrl.evaluation.hedging import Hedge
 from qrl.evaluation.recorded import ask_on, backtest
 from qrl.training.workbench import Workbench
 
-LOGGED_STATES = 2e6  # in a generated log
+LOGGED_STATES, MOST_LOGGED_STATES = 2e6, 1e7  # in a generated log
 
 
 def training_log(bench: Workbench, env: Hedging, lesson: Lesson) -> Log:
@@ -32,13 +32,14 @@ def training_log(bench: Workbench, env: Hedging, lesson: Lesson) -> Log:
         return Log.of(*_part(bench, env, config.recorded, held_out=False))
     rng = bench.stream("log")
     states = LOGGED_STATES * bench.config.effort / (1 if env.example().terms is None else 3)
-    count = config.paths or max(min(int(states / env.steps), 200_000), 4000)
+    fewest = max(int(min(20_000 * bench.config.effort, MOST_LOGGED_STATES / env.steps)), 4000)
+    count = config.paths or max(min(int(states / env.steps), 200_000), fewest)
     paths = Paths(env, _stratified(env, count, rng))
     draws = torch.rand(paths.move.shape, generator=rng, device=env.device) * 2 - 1
     if config.actions == "random":
         return Log.of(paths, draws)
     # The behaviour only writes the positions. The learner is never shown the policy behind them.
-    behaviour = QlbsDp(QlbsConfig("qlbs_dp", paths=None, cells=None)).train(env, rng, Course())
+    behaviour = QlbsDp(QlbsConfig("qlbs_dp", paths=None, cells=None)).train(env, rng, Course(0.25))
     return Log.of(paths, hedge_of(env, behaviour, paths) * (1 + config.noise * draws))
 
 

@@ -11,6 +11,7 @@ from torch import Generator
 
 from qrl.config.job import JobConfig, Lesson
 from qrl.errors import RunFailed
+from qrl.numerics.blocks import reuse_freed_blocks
 from qrl.results.folder import CHECKPOINT, POLICY
 from qrl.results.record import CurvePoint
 from qrl.results.watching import Stopwatch, Watcher
@@ -28,6 +29,7 @@ class Workbench:
         self.watch = Stopwatch(partial(torch.get_device_module(device).synchronize, device))
         self.curve: list[CurvePoint] = []
         self.transitions = 0
+        reuse_freed_blocks()
 
     def stream(self, purpose: str, name: str = "") -> Generator:
         return stream(self.config.seed, f"{purpose}/{name}", self.device)

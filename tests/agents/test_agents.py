@@ -128,3 +128,9 @@ def test_exploring_never_picks_the_exit_however_a_draw_rounds(monkeypatch):
 def test_dqn_carries_a_value_back_through_hundreds_of_dates(price):
     run = price("simulator=markov_chain env.steps=400 eval.upper=false")
     assert run.value > 0.999 * run.benchmark.value
+
+
+def test_dqn_trades_well_through_a_long_episode_with_no_discount(price):
+    run = price("env=trading agent=dqn env.steps=200 env.discount=1 effort=0.4 eval.paths=2000")
+    assert run.metrics["shortfall"] < 0.005 * run.benchmark.value
+    assert run.metrics["training_value"] == pytest.approx(run.benchmark.value, rel=0.03)
