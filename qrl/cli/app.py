@@ -60,7 +60,7 @@ def train(words: Words = None, json: Json = False) -> None:
 
 @command
 def price(words: Words = None, json: Json = False) -> None:
-    """Say what a contract is worth, training first unless run= is given.
+    """Say what a contract is worth. It trains first, unless run= is given.
 
     \b
       qrl price simulator.spot=36 env.strike=40 simulator.rate=0.06
@@ -104,7 +104,7 @@ def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")])
 
 @app.command("list", context_settings={"ignore_unknown_options": True})
 def options(words: Words = None) -> None:
-    """Show the envs, simulators, agents and experiments, and which fit together."""
+    """Show the envs, markets, agents and experiments, and what fits."""
     from qrl.jobs.arguments import Arguments
     from qrl.jobs.listing import listing
 

@@ -22,7 +22,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from qrl.config.catalogue import ENVS
-from qrl.config.fields import unknown_key
+from qrl.config.fields import flatten, unknown_key
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import Arguments
 from qrl.jobs.implied import implied_choices
@@ -137,5 +137,9 @@ def _explain(error: Exception) -> BadInput:
         return BadInput(f"{name} is a sweep, so it needs -m. Write a list as [a,b].")
     parent = getattr(cause, "parent_node", None)
     if message.startswith("Could not override") and isinstance(parent, DictConfig):
-        return unknown_key(name, (str(key) for key in parent if key != "hydra"))
+        values: Any = OmegaConf.to_container(parent)
+        values.pop("hydra", None)
+        if inside := [key for key in flatten(values) if key.endswith(f".{name}")]:
+            return BadInput(f"unknown key {name}. Did you mean {' or '.join(inside)}?")
+        return unknown_key(name, values)
     return BadInput(" ".join(one_line(fault) for fault in (error, cause) if fault))

@@ -13,6 +13,7 @@ from tests.building import HISTORY
 TWO = "env.payoff=max_call simulator.assets=2"
 REFUSALS = {
     "foo=1": "unknown key foo",
+    "strike=90": "Did you mean env.strike",
     "+eval.path=1": "Did you mean paths",
     "agent=nope": "agent must be one of .*dqn",
     "seed=0,1": "needs -m",
