@@ -110,7 +110,7 @@ class Ppo:
     def untrained(self, env: Env) -> ActorCritic:
         config, inputs = self.config, env.example().features.shape[-1]
         # Among several actions, the first that pays would otherwise crowd out the best.
-        entropy = (0.01 if env.actions == 1 else 0.1) if config.entropy is None else config.entropy
+        entropy = (0.01 if env.actions == 1 else 0.3) if config.entropy is None else config.entropy
         head = Gaussian(config.noise) if env.continuous else Categorical(env.actions, entropy)
         actor, critic = (
             Network.zeros(config.sizes(inputs, n), env.device) for n in (env.actions, 1)
