@@ -29,9 +29,11 @@ def listing(arguments: Arguments) -> list[Table]:
         load_plugins(list(hydra.compose().plugins))
         # A user's option registers itself once its file is composed.
         for group, known in (("env", ENVS), ("simulator", SIMULATORS), ("agent", AGENTS)):
-            for name in set(hydra.hydra.config_loader.get_group_options(group)) - set(known):
+            for name in _filed(hydra, group) - set(known):
                 _values(hydra, f"{group}={name}")
-        fits = [row for env in list(ENVS) for row in _fits(hydra, env)]
+        fits = [
+            row for env in list(ENVS) if env in _filed(hydra, "env") for row in _fits(hydra, env)
+        ]
     tables = [
         Table(
             title,
@@ -56,6 +58,11 @@ def listing(arguments: Arguments) -> list[Table]:
     ]
 
 
+def _filed(hydra: Session, group: str) -> set[str]:
+    """The options that have a file here. An earlier job may have registered others."""
+    return set(hydra.hydra.config_loader.get_group_options(group))
+
+
 def _values(hydra: Session, words: str) -> dict[str, Any]:
     hydra.overrides = words.split()
     return values_of(hydra.compose(), [])
@@ -64,7 +71,9 @@ def _values(hydra: Session, words: str) -> dict[str, Any]:
 def _fits(hydra: Session, env: str) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
     markets = {
-        name: _values(hydra, f"simulator={name}")["simulator"] for name in simulators_for(env)
+        name: _values(hydra, f"simulator={name}")["simulator"]
+        for name in simulators_for(env)
+        if name in _filed(hydra, "simulator")
     }
     for variant in ("", *VARIANTS.get(env, ())):
         values, alike = _values(hydra, f"env={env} {variant}"), dict[str, list[str]]()
