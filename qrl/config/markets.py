@@ -40,7 +40,7 @@ class TradingConfig(EnvConfig):
 
     def in_market(self, market: SimulatorConfig) -> Self:
         _refuse_free_profit({"impact": self.impact}, self.impact_decay)
-        market.daily()
+        market.daily()  # refuses a market that cannot be traded
         return replace(self, observe=self.observe or (market.signal, "position", "time"))
 
     def offers(self, market: SimulatorConfig) -> tuple[str, ...]:

@@ -31,9 +31,8 @@ def listing(arguments: Arguments) -> list[Table]:
         for group, known in (("env", ENVS), ("simulator", SIMULATORS), ("agent", AGENTS)):
             for name in _filed(hydra, group) - set(known):
                 _values(hydra, f"{group}={name}")
-        fits = [
-            row for env in list(ENVS) if env in _filed(hydra, "env") for row in _fits(hydra, env)
-        ]
+        envs = _filed(hydra, "env")
+        fits = [row for env in list(ENVS) if env in envs for row in _fits(hydra, env)]
     tables = [
         Table(
             title,
@@ -70,10 +69,11 @@ def _values(hydra: Session, words: str) -> dict[str, Any]:
 
 def _fits(hydra: Session, env: str) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
+    filed = _filed(hydra, "simulator")
     markets = {
         name: _values(hydra, f"simulator={name}")["simulator"]
         for name in simulators_for(env)
-        if name in _filed(hydra, "simulator")
+        if name in filed
     }
     for variant in ("", *VARIANTS.get(env, ())):
         values, alike = _values(hydra, f"env={env} {variant}"), dict[str, list[str]]()
