@@ -30,7 +30,7 @@ def reference(problem: Problem) -> Reference:
     beside = {"black_scholes": black_scholes(problem)}
     if contract.objective == "qlbs" and isinstance(market, MarkovChainConfig):
         own = _qlbs(contract, market, Chain(contract, market))
-        return Reference("value_iteration", own.pop("value"), 0.0, beside, own)
+        return Reference("value_iteration", own.pop("value"), 0.0, beside, own, optimal=False)
     if not isinstance(market, GbmConfig):
         return Reference(beside=beside, why=f"none is known under simulator={market.name}")
     deviation = market.typical_vol(0) * math.sqrt(contract.maturity / contract.steps)
@@ -40,7 +40,8 @@ def reference(problem: Problem) -> Reference:
             _qlbs(contract, market, Normal(deviation, contract.steps, fineness / k)) for k in (1, 2)
         )
         value = own.pop("value")
-        return Reference("quadrature", value, abs(value - coarse["value"]), beside, own)
+        error = abs(value - coarse["value"])
+        return Reference("quadrature", value, error, beside, own, optimal=False)
     if contract.objective == "cvar":
         return Reference(beside=beside, why="the best cvar hedge depends on the whole path")
     if contract.steps > MOST_ENTROPIC_STEPS:

@@ -16,3 +16,4 @@ class Reference:
     own: dict[str, Any] = field(default_factory=dict)  # its figures for the result's own metrics
     why: str = ""
     policy: Any = None  # the best decisions, to plot
+    optimal: bool = True  # whether no policy can do better, or this is only some rule's value

@@ -28,6 +28,7 @@ class Option:
     about: str = ""
     needs: tuple[str, ...] = ()  # of an agent: the views that it can learn from, the best first
     referee: str = "qrl.referees.markets:MarketReferee"  # of an env: what judges its policies
+    rule: str = ""  # of an env: the fixed rule that its learners must not fall behind
     game: str = ""  # of an env that is not played a step at a time itself: the form that is
 
     def load(self) -> Any:
@@ -40,6 +41,7 @@ ENVS = {
         "qrl.envs.american:American",
         "when to exercise an option",
         referee="qrl.referees.american:AmericanReferee",
+        rule="qrl.rules.exercise:Hold",
         game="qrl.envs.stopping_game:StoppingGame",
     ),
     "hedging": Option(
@@ -47,6 +49,7 @@ ENVS = {
         "qrl.envs.hedging:Hedging",
         "what to ask for a European option, and how to hedge it",
         referee="qrl.referees.hedging:HedgingReferee",
+        rule="qrl.rules.hedging:Delta",
         game="qrl.envs.hedging_game:HedgingGame",
     ),
     "trading": Option(
@@ -54,18 +57,21 @@ ENVS = {
         "qrl.envs.trading:Trading",
         "what position to hold",
         referee="qrl.referees.optima:TradingReferee",
+        rule="qrl.rules.markets:Flat",
     ),
     "execution": Option(
         markets.ExecutionConfig,
         "qrl.envs.execution:Execution",
         "how fast to sell a block of shares",
         referee="qrl.referees.optima:ExecutionReferee",
+        rule="qrl.rules.markets:Twap",
     ),
     "market_making": Option(
         markets.MarketMakingConfig,
         "qrl.envs.market_making:MarketMaking",
         "where to quote",
         referee="qrl.referees.optima:MarketMakingReferee",
+        rule="qrl.rules.markets:Myopic",
     ),
 }
 

@@ -28,6 +28,10 @@ class EnvConfig:
         """This problem on other dates, if its value is extrapolated from them. Raises BadInput."""
         return {}
 
+    def default_agent(self, market: Any) -> str:
+        """The learner that does best on this problem."""
+        return "ppo"
+
     def offers(self, market: Any) -> tuple[str, ...]:
         """The ways in which an agent may see it. catalogue.VIEWS says what each one is."""
         raise NotImplementedError

@@ -43,6 +43,9 @@ class TradingConfig(EnvConfig):
         market.daily()  # refuses a market that cannot be traded
         return replace(self, observe=self.observe or (market.signal, "position", "time"))
 
+    def default_agent(self, market: SimulatorConfig) -> str:
+        return "q_learning" if "table" in self.offers(market) else "dqn"
+
     def offers(self, market: SimulatorConfig) -> tuple[str, ...]:
         # A table has a row for each date, and a cell for each regime and position.
         countable = not self.impact_decay and set(self.observe) <= {"regime", "position", "time"}

@@ -143,6 +143,9 @@ class AmericanConfig(ContractConfig):
         dates, cash = zip(*paying, strict=True)
         return sorted(dates), list(cash)
 
+    def default_agent(self, market: Market) -> str:
+        return "fqi" if PAYOFFS[self.payoff].several else "dqn"
+
     def offers(self, market: Market) -> tuple[str, ...]:
         return ("stopping", "choices", *["table"] * (market.one_factor and len(market.spots) == 1))
 
@@ -182,6 +185,9 @@ class HedgingConfig(ContractConfig):
         if self.objective == "entropic" and not self.risk_aversion:
             raise BadInput("env.objective=entropic needs env.risk_aversion above 0.")
         return self._filled(market, 24)
+
+    def default_agent(self, market: Market) -> str:
+        return "qlbs_dp" if self.objective == "qlbs" else "deep_hedging"
 
     def offers(self, market: Market) -> tuple[str, ...]:
         quadratic, local = self.objective == "qlbs", self.hedge == "risk"

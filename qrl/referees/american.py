@@ -66,7 +66,7 @@ class AmericanReferee(Referee):
             return exercises(self.learned, self.env.observe(t, state)).bool().cpu().numpy()
 
         lost = tree_value(option, levels=60_000) - tree_value(option, rule, levels=60_000)
-        return {"shortfall": max(lost, 0.0) * self.problem.env.strike}
+        return {"shortfall": lost * self.problem.env.strike}
 
     def figures(self, learned: Learned) -> dict[str, "Figure"]:
         from qrl.referees.american_pictures import draw

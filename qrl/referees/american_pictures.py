@@ -42,6 +42,8 @@ def draw(problem: Problem, env: American, learned: Learned) -> dict[str, Figure]
         title = f"Where {agent} exercises at t = {probe.times[t]:.3g}"
         title += ", other assets at today's prices" * (env.market.assets > 2)
         figure = plots.boundary([probe.two_assets(t)], None, ("asset 1", "asset 2"), title)
+    if not hasattr(learned.policy, "holding"):
+        return {"exercise_boundary": figure}
     values = [probe.values(t) for t in sorted({0, env.steps // 2, env.steps - 1})]
     title = f"What {agent} thinks each action is worth"
     return {"exercise_boundary": figure, "q_values": plots.q_values(values, name, title)}

@@ -75,7 +75,7 @@ class MarketReferee(Referee):
                 known.name
                 and (exact := self.exact_value(partial(self._orders, decide))) is not None
             ):
-                metrics["shortfall"] = max(known.value - exact, 0.0)
+                metrics["shortfall"] = known.value - exact
         value, half = self.sign * found.mean, student_975(found.paths - 1) * found.stderr
         metrics |= {
             "training_value": self.sign * trained.mean,

@@ -2,13 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qrl.benchmarks.reference import Reference
+from qrl.config.catalogue import ENVS
 from qrl.config.fields import plain
 from qrl.errors import BadInput, RunFailed
+from qrl.results.agreement import DEVIATIONS, beside_benchmark
 from qrl.results.record import Benchmark, Result
 from qrl.training.policies import Learned
 from qrl.training.workbench import Workbench
@@ -25,6 +28,7 @@ class Referee(ABC):
     def __init__(self, bench: Workbench) -> None:
         self.bench, self.config, self.problem = bench, bench.config, bench.config.problem
         self.saved = bench.saved()
+        self.notes: list[str] = []
 
     @abstractmethod
     def assess(self) -> Result:
@@ -45,10 +49,36 @@ class Referee(ABC):
                 f"on {saved.market.assets} asset(s), so it cannot run on another."
             )
 
+    def no_worse_than_rule(
+        self, learned: Learned, lead: Callable[[Learned], tuple[float, float]]
+    ) -> Learned:
+        """The policy to value, given one that was just trained.
+
+        `lead` takes the env's fixed rule. It returns by how much that beats the learned policy, in
+        currency, and the error of that, from paths that are not the evaluation's. The default
+        learner gives way to a rule that is clearly better. Any other agent was chosen to be
+        measured, so its policy is kept. A note says which happened.
+        """
+        lesson = learned.lesson
+        if not (ENVS[lesson.env.name].rule and learned.policy.tensors()):
+            return learned
+        rule = Learned.fixed_rule(lesson, self.bench.device)
+        with self.bench.stage("evaluate"):
+            ahead, error = lead(rule)
+        if not ahead > DEVIATIONS * error:
+            return learned
+        name = type(rule.policy).__name__.lower()
+        said = f"What {lesson.agent.name} learned is {ahead:.3g} worse than the fixed rule, {name}"
+        if lesson.agent.name != lesson.env.default_agent(lesson.simulator):
+            self.notes.append(f"{said}.")
+            return learned
+        self.notes.append(f"{said}, so that rule is the policy here.")
+        return rule
+
     def result(self, known: Reference, tolerance: float, **fields: Any) -> Result:
         """`tolerance` is how far short of the benchmark a policy may fall without a remark."""
         config, market = self.config, self.config.simulator
-        notes = [*market.remarks, *fields.pop("notes", [])]
+        notes = [*market.remarks, *self.notes, *fields.pop("notes", [])]
         metrics = known.beside | fields.pop("metrics") | {"transitions": self.bench.transitions}
         fields = plain_numbers(fields | {"metrics": metrics})
         if not math.isfinite(fields["value"] + fields["stderr"]):
@@ -58,13 +88,10 @@ class Referee(ABC):
         benchmark = None
         if known.name:
             benchmark = Benchmark(known.name, known.value, known.error, known.own)
-            short = (fields["value"] - known.value) * (1 if config.env.minimise else -1)
-            if short > tolerance + 3 * fields["stderr"] + known.error:
-                notes.append(f"This policy falls {short:.3g} short of the benchmark.")
         else:
             notes.append(f"No benchmark: {known.why}.")
         history = market.history
-        return Result.of(
+        result = Result.of(
             plain(config),
             status="ok",
             benchmark=benchmark,
@@ -73,6 +100,7 @@ class Referee(ABC):
             notes=notes,
             **fields,
         )
+        return beside_benchmark(result, tolerance, known.optimal)
 
 
 def plain_numbers(value: Any) -> Any:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2  # of the run folders that are written; all earlier ones are read too
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     error: str | None = None
-    breach: str | None = None  # a check that the user asked for, and that the value fails
+    breach: str | None = None  # a check that the value fails
     minimise: bool = False  # whether the value is a cost
     same_paths: bool = False  # whether every seed is valued on the same recorded paths
     caption: str = ""  # what a table says beside the value
@@ -53,7 +53,7 @@ class Result:
 
     def within(self, max_gap: float | None) -> "Result":
         """This result, in breach if its value is further than that from its benchmark."""
-        if max_gap is None or self.value is None:
+        if max_gap is None or self.value is None or self.breach:
             return self
         if self.benchmark is None:
             return replace(self, breach="eval.max_gap cannot be checked: there is no benchmark.")
@@ -81,8 +81,10 @@ class Result:
     def from_json(cls, text: str | bytes) -> "Result":
         """Raises ValueError, TypeError or KeyError if the text is not a result."""
         record = json.loads(text, parse_constant=_refuse)
-        if record["format"] != FORMAT:
-            raise ValueError(f"its format is {record['format']!r}, and this qrl reads {FORMAT}")
+        if record["format"] not in range(1, FORMAT + 1):
+            raise ValueError(
+                f"its format is {record['format']!r}, and this qrl reads 1 to {FORMAT}"
+            )
         record = {item.name: record[item.name] for item in fields(cls) if item.name in record}
         if record.get("benchmark"):
             record["benchmark"] = Benchmark(**record["benchmark"])

@@ -28,3 +28,17 @@ class AvellanedaStoikov(Rule):
         lean, held = aversion * variance * env.config.dt * env.left[seen.t], seen.state[..., 0]
         depths = torch.stack([half + lean * (0.5 + held), half + lean * (0.5 - held)], -1)
         return decay * depths - 1
+
+
+class Flat(Rule):
+    """Hold no position."""
+
+    def act(self, seen: Glimpse) -> Tensor:
+        return torch.full_like(seen.state[..., 0], self.env.most, dtype=torch.long)
+
+
+class Myopic(Rule):
+    """Quote the depths from which a learner's actions are measured."""
+
+    def act(self, seen: Glimpse) -> Tensor:
+        return seen.state.new_zeros(*seen.state.shape[:-1], 2)
