@@ -24,7 +24,8 @@ class DatedPolicy:
 
     def excess(self, seen: Situation) -> Tensor:
         """The value of holding less the env's control, which holding to the end would earn."""
-        return torch.addcmul(seen.base, self.regressor(seen), seen.scale).relu_()
+        excess = torch.addcmul(seen.base, self.regressor(seen), seen.scale)
+        return excess.relu_() if seen.limits is None else excess.clamp_(*seen.limits.unbind(-1))
 
     def value(self, seen: Situation) -> Tensor:
         return torch.maximum(seen.gain, self.excess(seen))

@@ -88,3 +88,6 @@ class Critic(Protocol):
 
     def value(self, seen: Any) -> Tensor:
         """The option's value less the env's control, at any dates up to the last."""
+
+    def act(self, seen: Any) -> Tensor:
+        """1 where exercise is worth more than that."""

@@ -21,6 +21,9 @@ from qrl.numerics.black_scholes import black_scholes
 from qrl.simulators.protocol import Simulator, double
 
 REWARD_DRAWS = 16
+HEAVY_DEVIATION = 1.1  # of a log price: beyond it, a thousand paths miss part of a call's value
+LARGEST_GROWTH = 2.0  # of the rewards over time, that their scale may ignore
+FAR_ABOVE = 10.0  # in the log price: where a call is as good as a share
 
 
 class American(Contract[AmericanSituation]):
@@ -43,13 +46,32 @@ class American(Contract[AmericanSituation]):
             self.centre = self.payouts.lowered(self.centre)
             interest = interest + self.payouts.owed[0]
         self.controlled = shaping and self.lognormal
+        # The variance of the most volatile log price. Under a moving vol, it can be far exceeded.
+        self.widest = market.variance(market.initial, times[-1]).amax(-1).float()
+        steady = market.lognormal or market.discrete
+        self.heavy_tailed = self.sign > 0 and not (
+            steady and float(self.widest.max()) < HEAVY_DEVIATION**2
+        )
         self.premium = -torch.expm1(-interest).clamp_max(-1e-4).float() / 2
-        if shaping:
+        self.measure(LARGEST_GROWTH)
+
+    def measure(self, largest_growth: float) -> None:
+        """Set the size of the rewards at each date, in today's money and for each unit paid.
+
+        A negative rate or yield makes later amounts grow. An error at a late date is carried back
+        to all before it, so no date's size may be much smaller than a later one's.
+        """
+        if self.shaping:
             size = self.premium if self.controlled else (self.premium + self.width) / 4
-            self.size = size * (self.clock + 0.02).sqrt() * self.discount
+            size = size * (self.clock + 0.02).sqrt()
         else:
             depth = -torch.expm1(-(self.sign * self.centre[0]).relu())
-            self.size = (self.premium + self.width + depth) / 2 * self.discount
+            size = (self.premium + self.width + depth) / 2
+        earned = self.underlying.dividend if self.sign > 0 else self.market.rate
+        growth = torch.exp(-earned * self.left).float()
+        self.size = size * self.discount * (growth / largest_growth).clamp_min(1)
+        # A call's size has a floor of about one strike, which must not grow with a negative rate.
+        self.least_price = (largest_growth / self.discount).clamp_max(1)
 
     @classmethod
     def build(cls, problem: Problem, device: torch.device) -> "American":
@@ -95,21 +117,51 @@ class American(Contract[AmericanSituation]):
         """Noise in the mean over successors raises the upper bound, so that takes more of them."""
         return min(self.draws * (2 if self.cost < 24 else 4), 256)
 
-    def today(self) -> tuple[Tensor, Tensor]:
-        """The payoff and the control now, in double precision."""
-        level, context = self.underlying.describe(self.market.initial)
+    def today(self, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The payoff and the control at today's state, or at another, in double precision."""
+        state = self.market.initial if state is None else state
+        level, context = self.underlying.describe(state)
         maturity = self.times[-1]
         european = black_scholes(
             self.sign,
             level,
-            self.underlying.variance(self.market.initial, context, maturity),
+            self.underlying.variance(state, context, maturity),
             self.market.rate * maturity,
             self.underlying.dividend * maturity,
         )
         return (self.sign * level.expm1()).relu(), european.relu() * self.controlled
 
+    def scatter(self, paths: int, rng: Generator) -> Tensor:
+        state = super().scatter(paths, rng)
+        if not self.heavy_tailed or self.market.discrete:
+            return state
+        # Half of the paths start higher, to pass through the prices that carry a call's value.
+        share = torch.rand((paths, 1), generator=rng, device=self.device).mul_(2).sub_(1).relu_()
+        return self.market.shifted(state, self.widest[..., None] * share)
+
+    def _ex_dividend(self, t: Dates, state: Tensor) -> Tensor:
+        return self.payouts.paid(t, state) if self.payouts else state
+
     def advance(self, t: Dates, state: Tensor, noise: Tensor) -> Tensor:
-        return super().advance(t, self.payouts.paid(t, state) if self.payouts else state, noise)
+        return super().advance(t, self._ex_dividend(t, state), noise)
+
+    def after(
+        self, t: slice, state: Tensor, noise: Tensor, weights: Tensor
+    ) -> tuple[AmericanSituation, Tensor]:
+        """Under a heavy tail, one more successor stands for the prices that the draws miss.
+
+        It lies far above the strike, with the weight that makes the mean price exact. That weight
+        has mean zero, so any mean stays unbiased.
+        """
+        if not self.heavy_tailed or self.market.assets > 1:
+            return super().after(t, state, noise, weights)
+        following, level = self.advance(t, state, noise), self._ex_dividend(t, state)[..., :1]
+        far = self.market.shifted(state, level.relu() + FAR_ABOVE - state[..., :1])
+        ratios = (following[..., 0] - level[..., 0]).expm1()
+        missed = self.market.mean_return(state, self.dt[t]).float() - (ratios * weights).sum(0)
+        weight = missed * (level - far[..., :1])[..., 0].exp()
+        seen = self.observe(slice(t.start + 1, t.stop + 1), torch.cat([following, far[None]]))
+        return seen, torch.cat([weights, weight[None]])
 
     def path(self, first: int, state: Tensor, noise: Tensor) -> Tensor:
         if not self.payouts:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from typing import Generic, TypeVar
+from copy import copy
+from typing import Generic, Self, TypeVar
 
 import torch
 from torch import Generator, Tensor
@@ -117,5 +118,16 @@ class Contract(Generic[Seen]):
         states = self.block * min(self.noises, 4) // self.noises
         for part in state.split(max(states // (rule.draws * state.shape[:-2].numel()), 1), -2):
             noise, weights = rule.draw(part.shape[:-1], rng)
-            following = self.advance(t, part, self.underlying.orient(noise))
-            yield self.observe(slice(t.start + 1, t.stop + 1), following), weights
+            yield self.after(t, part, self.underlying.orient(noise), weights)
+
+    def after(self, t: slice, state: Tensor, noise: Tensor, weights: Tensor) -> tuple[Seen, Tensor]:
+        """The successors that these draws of the noise lead to, and their weights."""
+        return self.observe(slice(t.start + 1, t.stop + 1), self.advance(t, state, noise)), weights
+
+    def with_half_the_step(self) -> Self | None:
+        """The same problem on a finer scheme, or None if the simulator's steps are exact."""
+        if not (market := self.market.with_half_the_step()):
+            return None
+        finer = copy(self)
+        finer.market, finer.noises = market, market.noises
+        return finer

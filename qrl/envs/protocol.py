@@ -115,6 +115,10 @@ class Situation(Observation, Protocol):
         """A potential that is no martingale, or zero."""
 
     @property
+    def limits(self) -> Tensor | None:
+        """Where an estimate could run away: the least and the most excess there can be (..., 2)."""
+
+    @property
     def coordinate(self) -> Tensor:
         """The direction in which values bend most, for a spline to follow."""
 

@@ -114,7 +114,25 @@ class AmericanSituation(Moment):
     def scale(self) -> Tensor:
         size = self.env.size[self.t]
         # A call's value grows without limit, in step with the price.
-        return (self.price + 1).mul_(size / 2) if self.env.sign > 0 else size
+        if self.env.sign < 0:
+            return size
+        return (self.price + self.env.least_price[self.t]).mul_(size / 2)
+
+    @cached_property
+    def limits(self) -> Tensor | None:
+        """The least and the most that holding a call is worth, less the control, stacked last."""
+        env = self.env
+        if not env.heavy_tailed or env.market.assets > 1:
+            return None
+        at_expiry = self.price * torch.exp(-env.yield_time[self.t])
+        most = torch.maximum(self.price * self.discount, at_expiry)
+        if env.controlled:
+            least, most = torch.zeros_like(most), (most - self.european).relu_()
+        elif env.payouts or env.market.discrete:
+            least = torch.zeros_like(most)
+        else:
+            least = (at_expiry - env.discount[-1]).relu_()
+        return torch.stack([least, most], -1)
 
     @property
     def coordinate(self) -> Tensor:
@@ -167,5 +185,5 @@ class OneDate:
 
     def __getattr__(self, name: str) -> Tensor | None:
         part = getattr(self.whole, name)
-        axis = -self.whole.env.times.ndim - (name in ("features", "terms", "state"))
+        axis = -self.whole.env.times.ndim - (name in ("features", "terms", "state", "limits"))
         return None if part is None else part.select(axis, self.whole.index(self.t))

@@ -39,9 +39,7 @@ class Underlying(ABC):
 
     def weights(self, state: Tensor) -> Tensor:
         """The slope of its log price in each asset's: (..., assets)."""
-        bumps = 1e-6 * torch.eye(state.shape[-1], dtype=torch.float64, device=state.device)
-        levels = torch.stack([self.describe(state + bump)[0] for bump in bumps], -1)
-        return (levels - self.describe(state.double())[0][..., None]) / 1e-6
+        return torch.ones_like(state[..., :1])
 
 
 class Spot(Underlying):
@@ -179,14 +177,21 @@ class Custom(Underlying):
         apart = (3 * (prices - level[..., None])).tanh()
         return level, torch.cat([self.market.context(state), apart], -1)
 
+    def weights(self, state: Tensor) -> Tensor:
+        prices = state[..., : self.market.assets].double()
+        bumps = 1e-6 * torch.eye(self.market.assets, dtype=torch.float64, device=state.device)
+        levels = torch.stack([self.level(prices + bump) for bump in bumps], -1)
+        return (levels - self.level(prices)[..., None]) / 1e-6
+
     def variance(self, state: Tensor, context: Tensor, horizon: Tensor) -> Tensor:
         return self.market.variance(state, horizon).mean(-1)
 
 
-UNDERLYINGS: dict[str, Callable[[ManyAssets], Underlying]] = {
-    "max_call": Maximum,
-    "basket_put": Basket,
-    "geometric_put": GeometricMean,
+# Each payoff's underlying on lognormal assets, and its log price on any others.
+UNDERLYINGS: dict[str, tuple[Callable[[ManyAssets], Underlying], Callable[[Tensor], Tensor]]] = {
+    "max_call": (Maximum, lambda prices: prices.amax(-1)),
+    "basket_put": (Basket, lambda prices: prices.logsumexp(-1) - math.log(prices.shape[-1])),
+    "geometric_put": (GeometricMean, lambda prices: prices.mean(-1)),
 }
 
 
@@ -194,6 +199,10 @@ def underlying_of(payoff: str, market: Simulator) -> Underlying:
     """On one asset, every built-in payoff is a plain put or call."""
     if level := PAYOFFS[payoff].level:
         return Custom(market, level)
-    if isinstance(market, ManyAssets) and market.assets > 1:
-        return UNDERLYINGS[payoff](market)
-    return Spot(market)
+    if market.assets == 1:
+        return Spot(market)
+    special, level = UNDERLYINGS[payoff]
+    only_prices = market.lognormal and market.initial.shape[-1] == market.assets
+    if only_prices and isinstance(market, ManyAssets):
+        return special(market)
+    return Custom(market, level)

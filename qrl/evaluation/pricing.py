@@ -1,6 +1,6 @@
 """The price of a stopping policy, and an interval that holds the true price."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +21,9 @@ from qrl.evaluation.estimates import (
     student_975,
 )
 from qrl.evaluation.stopping import Decision, DualityGap, Leg, Martingale, PolicyValue
+from qrl.evaluation.time_step import StepError, time_step_bias
 
+WIDEST_STEP = 1.75  # the deviation of one step, beyond which its draws miss part of a call
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
 GLANCE_PATHS, GLANCE_DRAWS, GLANCE_NUMBERS = 512, 16, 2**22
 
@@ -37,28 +39,72 @@ class Holding:
     value: Estimate
     gap: Estimate | None
     allowance: Array
+    rounding: Array  # the part of the allowance that is too small to count in a standard error
 
 
-def extrapolated(holdings: list[Holding], dates: list[Array]) -> Holding:
+def extrapolated(holdings: list[Holding], dates: list[Array], intrinsic: Array) -> Holding:
     """The limit of ever more dates, from three grids of them. The error falls as 1 / dates.
 
-    The finer two give the limit. How far the coarser two miss it is allowed for as its error.
+    The finer two give the limit, and how far the coarser two miss it is allowed for as its error.
+    Within a step's move of the exercise boundary, the error does not yet fall so. Both pairs can
+    then miss alike, by up to a quarter of the correction, and that is allowed for too.
     """
     coarse, middle, fine = holdings
     early, late = dates[0] / (dates[1] - dates[0]), dates[1] / (dates[2] - dates[1])
-    mean = fine.value.mean + late * (fine.value.mean - middle.value.mean)
+    correction = late * (fine.value.mean - middle.value.mean)
+    mean = fine.value.mean + correction
     rough = middle.value.mean + early * (middle.value.mean - coarse.value.mean)
+    near = nearness(mean - intrinsic, 20 * correction)
+    unseen = abs(correction) * (near / 4 + 1 / dates[1])
 
     def combined(finer: Estimate, other: Estimate, value: Array) -> Estimate:
         stderr = np.hypot((1 + late) * finer.stderr, late * other.stderr)
         return Estimate(value, stderr, min(finer.paths, other.paths))
 
-    allowance = abs(mean - rough) + (1 + 2 * late) * fine.allowance
+    allowance = abs(mean - rough) + unseen + (1 + 2 * late) * fine.allowance
     gap = None
     if fine.gap and middle.gap:
         gap = combined(fine.gap, middle.gap, (1 + late) * fine.gap.mean)
         allowance = allowance + late * middle.gap.mean
-    return Holding(combined(fine.value, middle.value, mean), gap, allowance)
+    return Holding(combined(fine.value, middle.value, mean), gap, allowance, fine.rounding)
+
+
+def nearness(time_value: Array, reach: Array) -> Array:
+    """From 1 on the exercise boundary, to 0 where the time value is far more than `reach`."""
+    return reach**2 / np.maximum(reach**2 + time_value**2, 1e-300)
+
+
+class Glance:
+    """Quick values of any policy, all on one small set of paths."""
+
+    def __init__(
+        self, evaluator: "Evaluator", martingale: Martingale | None, rng: Generator
+    ) -> None:
+        self.evaluator, self.martingale, self.rng = evaluator, martingale, rng
+        env = evaluator.env
+        self.paths = min(max(GLANCE_NUMBERS // (env.steps * env.cost), 16), GLANCE_PATHS)
+        self.legs: list[Leg] = []
+
+    def value(self, exercises: Decision) -> tuple[float, float]:
+        """In currency, with its standard error."""
+        return self._summary(self._earned(exercises))
+
+    def lead(self, one: Decision, other: Decision) -> tuple[float, float]:
+        """How much more `one` earns, in currency, with its standard error."""
+        ahead, error = self._summary(self._earned(one) - self._earned(other))
+        return ahead, error + self.evaluator.env.rounding() * float(self.evaluator.strike)
+
+    def _earned(self, exercises: Decision) -> Array:
+        evaluator = self.evaluator
+        if evaluator.at_once(exercises):
+            return np.full(self.paths, evaluator.intrinsic)
+        valued = PolicyValue(evaluator.env, exercises, self.martingale)
+        self.legs = self.legs or list(valued.legs(self.paths, self.rng))
+        return evaluator.control + as_array(valued.outcomes(self.legs, self.paths)[0])
+
+    def _summary(self, earned: Array) -> tuple[float, float]:
+        money = earned * self.evaluator.strike
+        return float(money.mean()), float(money.std(ddof=1) / np.sqrt(self.paths))
 
 
 class Evaluator:
@@ -68,16 +114,24 @@ class Evaluator:
         self, env: American, strike: Array, config: EvalConfig, effort: float, rows: int = 1
     ) -> None:
         self.env, self.strike, self.config, self.effort = env, strike, config, effort
+        step = env.market.variance(env.market.initial, env.dt.amax(0)).max().sqrt()
+        if env.sign > 0 and env.market.assets > 1 and step > WIDEST_STEP:
+            raise RunFailed(
+                f"a log price moves by {step:.3g} between two dates, so a call on several assets "
+                "takes its value from paths that are too rare to draw. It would work with "
+                f"env.steps={math.ceil(env.steps * (step / WIDEST_STEP) ** 2)} or more."
+            )
         self.intrinsic, self.control = (as_array(value)[..., 0] for value in env.today())
         # A large book's contracts take fewer paths, and are still far inside their tolerance.
         self.lighter = min(1 + rows // 100, 3)
         # A fixed number of paths is often a large one, and then the cheap control is wanted.
         plain = config.paths is not None and env.controlled
-        self.learned_control = config.control == "learned" if config.control else not plain
-
-    @property
-    def needs_critic(self) -> bool:
-        return self.learned_control or self.config.upper
+        # Without the learned one, no weights could bring back the value that a vol's spikes carry.
+        needed = env.heavy_tailed and not env.market.lognormal
+        self.finer = env.with_half_the_step()
+        self.learned_control = needed or (
+            config.control == "learned" if config.control else not plain
+        )
 
     def holding(
         self, exercises: Decision, critic: Critic | None, rng: Generator, progress: Progress
@@ -109,30 +163,25 @@ class Evaluator:
         )
         return estimate(DualityGap(self.env, exercises, martingale), goal, rng, progress)
 
-    def known(self, value: Estimate, gap: Estimate | None) -> Holding:
+    def time_step_bias(
+        self, exercises: Decision, critic: Critic | None, value: Estimate, rng: Generator
+    ) -> float:
+        if not (critic and self.finer):
+            return 0.0
+        visits = PolicyValue(self.env, exercises, None).visits
+        return time_step_bias(
+            StepError(self.env, self.finer, critic.value, visits), value.stderr, self.effort, rng
+        )
+
+    def known(self, value: Estimate, gap: Estimate | None, bias: float) -> Holding:
         upper = np.maximum(value.mean + (gap.mean if gap else 0), 0)
-        if not np.isfinite(upper + value.stderr).all():
+        if not np.isfinite(upper + value.stderr + bias).all():
             raise RunFailed("the evaluation overflowed: prices left the range of single precision.")
         rounding = self.env.rounding() * (1 + upper) * (as_array(self.env.times[-1])[..., 0] > 0)
-        return Holding(value, gap, rounding + self.env.market.bias * upper)
+        return Holding(value, gap, rounding + bias, rounding)
 
-    def glancing(
-        self, critic: Critic | None, rng: Generator
-    ) -> Callable[[Decision], tuple[float, float]]:
-        """Quick values and their errors for a learning curve, all on one set of paths."""
-        env, martingale = self.env, self._martingale(critic, min(self.env.draws, GLANCE_DRAWS))
-        paths = min(max(GLANCE_NUMBERS // (env.steps * env.cost), 16), GLANCE_PATHS)
-        legs: list[Leg] = []
-
-        def glance(exercises: Decision) -> tuple[float, float]:
-            valued = PolicyValue(env, exercises, martingale)
-            if not legs:
-                legs.extend(valued.legs(paths, rng))
-            found = valued.summarise(as_array(valued.along(legs, paths)), paths)
-            value = self.intrinsic if self.at_once(exercises) else self.control + found.mean
-            return float(value * self.strike), float(found.stderr * self.strike)
-
-        return glance
+    def glance(self, critic: Critic | None, rng: Generator) -> Glance:
+        return Glance(self, self._martingale(critic, min(self.env.draws, GLANCE_DRAWS)), rng)
 
     def at_once(self, exercises: Decision) -> Array:
         return as_array(exercises(self.env.example()))[..., 0] > 0
@@ -141,7 +190,9 @@ class Evaluator:
         """In currency. One can always exercise today, so none is below the intrinsic value."""
         held, gap, intrinsic = holding.value, holding.gap, self.intrinsic
         value = np.where(at_once, intrinsic, np.maximum(held.mean, intrinsic))
-        bounds = {"value": value, "stderr": np.where(at_once, 0, held.stderr)}
+        # Three standard errors cover any bias too, for a reader who has the value alone.
+        error = np.hypot(held.stderr, (holding.allowance - holding.rounding) / 3)
+        bounds = {"value": value, "stderr": np.where(at_once, 0, error)}
         if gap:
             upper, stderr = held.mean + gap.mean, np.hypot(held.stderr, gap.stderr)
             quantile = student_975(min(held.paths, gap.paths) - 1)

@@ -19,6 +19,7 @@ from qrl.envs.american import American
 from qrl.envs.protocol import mean_over
 from qrl.envs.situations import AmericanSituation
 from qrl.evaluation.estimates import Array, Estimate, as_array, mean_and_error
+from qrl.evaluation.sampling import Walker
 from qrl.numerics.quadrature import Quadrature
 
 Decision = Callable[[AmericanSituation], Tensor]  # nonzero where the policy exercises
@@ -57,25 +58,42 @@ class PolicyValue:
     def sample(self, paths: int, rng: Generator) -> Tensor:
         return self.along(self.legs(paths, rng), paths)
 
-    def legs(self, paths: int, rng: Generator) -> Iterator[Leg]:
-        """New paths. Nothing in them depends on the policy."""
-        env, state = self.env, self.env.start(paths)
-        surprise, span = state.new_zeros(state.shape[:-1]), max(self.chunk // paths, 1)
+    def legs(self, paths: int, rng: Generator, start: Tensor | None = None) -> Iterator[Leg]:
+        """New paths, from today's state or from `start`. Nothing in them depends on the policy."""
+        env = self.env
+        start = env.start(paths) if start is None else start.float().expand_as(env.start(paths))
+        walker, span = Walker(env, start, rng), max(self.chunk // paths, 1)
+        surprise = start.new_zeros(start.shape[:-1])
         for first in range(0, env.steps, span):
             last = min(first + span, env.steps)
-            states = env.walk(first, last - first, state, rng)[0]
-            state, seen = states[-1], env.observe(slice(first + 1, last + 1), states[1:])
-            gain = seen.gain
+            states, _, weights = walker.walk(last - first)
+            seen = env.observe(slice(first + 1, last + 1), states[1:])
+            gain = seen.gain if weights is None else seen.gain * weights[1:]
             if self.martingale:
                 value, rule = self.martingale.critic.value, self.martingale.rule
-                expected = mean_over(
-                    env.successors(slice(first, last), states[:-1], rule, rng), value
-                )
-                surprises = (value(seen) - expected).cumsum_(0).add_(surprise)
+                ahead = env.successors(slice(first, last), states[:-1], rule, rng)
+                came, expected = value(seen), mean_over(ahead, value)
+                if weights is not None:
+                    came, expected = came * weights[1:], expected * weights[:-1]
+                surprises = (came - expected).cumsum_(0).add_(surprise)
                 surprise, gain = surprises[-1], gain - surprises
             yield Leg(seen, gain, last == env.steps)
 
-    def along(self, legs: Iterable[Leg], paths: int) -> Tensor:
+    def visits(self, paths: int, rng: Generator) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """New paths at each date but the last, with weights that are zero once they stop."""
+        env, span = self.env, max(self.chunk // paths, 1)
+        walker = Walker(env, env.start(paths), rng)
+        waiting = torch.ones_like(walker.state[..., 0])
+        for first in range(0, env.steps, span):
+            last = min(first + span, env.steps)
+            states, _, weights = walker.walk(last - first)
+            stops = self.exercises(env.observe(slice(first + 1, last + 1), states[1:])).float()
+            still = torch.cat([waiting[None], 1 - stops]).cumprod_(0)
+            waiting, counts = still[-1], still if weights is None else still * weights
+            yield slice(first, last), states[:-1], counts[:-1]
+
+    def outcomes(self, legs: Iterable[Leg], paths: int) -> tuple[Tensor, Tensor]:
+        """Each path's outcome, and 1 if it was ever in the money."""
         start = self.env.start(paths)
         earned, paid = start.new_zeros(2, *start.shape[:-1])
         waiting, best = torch.ones_like(earned), torch.full_like(earned, -math.inf)
@@ -89,8 +107,11 @@ class PolicyValue:
             paid = torch.maximum(paid, leg.seen.payoff.amax(0))
             still = torch.cat([waiting[None], 1 - stops]).cumprod_(0)
             earned, waiting = earned + stops.mul_(still[:-1]).mul_(leg.gain).sum(0), still[-1]
-        outcome = self.outcome(earned, best).double()
-        return torch.stack([outcome, outcome**2, paid.sign()]).sum(-1)
+        return self.outcome(earned, best).double(), paid.sign()
+
+    def along(self, legs: Iterable[Leg], paths: int) -> Tensor:
+        outcome, in_the_money = self.outcomes(legs, paths)
+        return torch.stack([outcome, outcome**2, in_the_money]).sum(-1)
 
     def summarise(self, sums: Array, paths: int) -> Estimate:
         (mean, error), in_the_money = mean_and_error(sums[:2], paths), sums[2]

@@ -1,15 +1,18 @@
 """The referee of one American option."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 
+from qrl.agents.protocol import Critic
 from qrl.benchmarks import american as benchmarks
 from qrl.benchmarks.binomial import tree_value
 from qrl.benchmarks.reference import Reference
 from qrl.config.job import Problem
 from qrl.errors import BadInput
+from qrl.referees.exercise_advice import exercise_now
 from qrl.referees.now import state_now
 from qrl.referees.pricer import Pricer, exercises
 from qrl.referees.protocol import Referee
@@ -35,7 +38,7 @@ class AmericanReferee(Referee):
         self.now = state_now(self.config, self.problem, self.env) if self.config.now else None
 
     def assess(self) -> Result:
-        priced = self.pricer.price(self.saved)
+        priced = self.pricer.price(self.saved, self.no_worse_than_rule)
         self.learned = priced.policies[""]
         for name, learned in priced.policies.items():
             self.bench.keep(learned, name)
@@ -44,16 +47,19 @@ class AmericanReferee(Referee):
             metrics = priced.metrics | self._shortfall() | {"paths": priced.paths}
         fields = described(self.problem, priced.bounds, metrics)
         if self.now:
-            t, state = self.now
-            seen = self.env.observe(t, state)
-            now = bool(seen.payoff > 0 if t == self.env.steps else exercises(self.learned, seen))
-            payoff = float(seen.payoff / seen.discount) * self.problem.env.strike
-            fields["metrics"] |= {"exercise_now": now, "payoff_now": payoff}
-            fields["notes"].append(
-                f"With {float(self.env.left[t]):.4g} years left (its nearest date), the "
-                "policy says: " + (f"exercise now, for {payoff:.6g}." if now else "hold.")
-            )
+            fields["metrics"] |= self._advice(priced.critic, fields["notes"])
         return self.result(known, 1e-4 * self.problem.env.strike, **fields)
+
+    def _advice(self, critic: Critic | None, notes: list[str]) -> dict[str, float]:
+        assert self.now and critic
+        env, state, contract = self.pricer.evaluator.env, self.now[1], self.problem.env
+        left = contract.maturity if self.config.now.time_left is None else self.config.now.time_left
+        decide, rng = partial(exercises, self.learned), self.bench.stream("now")
+        exercise, source = exercise_now(env, decide, critic, state, left, rng)
+        payoff = float(env.today(state.double())[0]) * contract.strike
+        advice = f"exercise now, for {payoff:.6g}" if exercise else "hold"
+        notes.append(f"With {left:.4g} years left, {source}: {advice}.")
+        return {"exercise_now": exercise, "payoff_now": payoff}
 
     def _shortfall(self) -> dict[str, float]:
         """What the policy loses against the best one, with both played out on the same tree."""

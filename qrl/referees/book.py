@@ -17,6 +17,7 @@ from qrl.referees.american import benchmark, described
 from qrl.referees.pricer import Pricer
 from qrl.referees.protocol import Referee, plain_numbers
 from qrl.reports.book import Ledger
+from qrl.results.agreement import beside_benchmark
 from qrl.results.folder import ROWS, writing
 from qrl.results.record import Benchmark, Result
 from qrl.results.watching import Watcher
@@ -130,6 +131,7 @@ class BookReferee(Referee):
                 Benchmark(known.name, known.value, known.error, known.own) if known.name else None
             )
             result = self._row(entry, problem, status="ok", benchmark=found, **fields)
+            result = beside_benchmark(result, 1e-4 * problem.env.strike, optimal=True)
             yield self._checked(result, problem).within(self.config.eval.max_gap)
 
     def _checked(self, result: Result, problem: Problem) -> Result:
@@ -148,7 +150,7 @@ class BookReferee(Referee):
         return replace(
             result,
             metrics=result.metrics | {"check_passed": passed},
-            breach=None if passed else breach,
+            breach=result.breach if passed else breach,
         )
 
     def _failure(self, entry: Entry, reason: str) -> Result:

@@ -1,12 +1,13 @@
 """Learns and values American options: one, or a batch of them at once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Generator, Tensor
 
 from qrl.agents.fqi import Fqi
 from qrl.agents.protocol import Course, Critic, Policy
@@ -14,14 +15,18 @@ from qrl.config.agents import CRITIC
 from qrl.config.job import Lesson, Problem
 from qrl.envs.american import American
 from qrl.envs.situations import AmericanSituation
-from qrl.evaluation.estimates import FEWEST_PATHS, Array, Goal, estimate
-from qrl.evaluation.greeks import Sensitivities
+from qrl.evaluation.estimates import Array
+from qrl.evaluation.greeks import (
+    Figures,
+    Greeks,
+    exercise_timing,
+    extrapolated_greeks,
+    with_exercise_today,
+)
 from qrl.evaluation.pricing import Evaluator, Holding, extrapolated
 from qrl.training.build import build_agent
 from qrl.training.policies import Learned
 from qrl.training.workbench import Workbench
-
-GREEKS_WORK = 2e8  # states times their cost, in each of the bumped markets
 
 
 def exercises(learned: Learned, seen: AmericanSituation) -> Tensor:
@@ -41,6 +46,21 @@ class Priced:
     metrics: dict[str, Array]
     paths: int
     policies: dict[str, Learned]
+    critic: Critic | None
+
+
+@dataclass(frozen=True)
+class Valued:
+    """A policy on one grid of dates, and what was found of it."""
+
+    learned: Learned
+    critic: Critic | None
+    holding: Holding
+    greeks: Figures  # of holding today, if they were asked for
+
+
+# Takes a new policy, and what gives a rule's lead over it. Returns the policy to value.
+Vet = Callable[[Learned, Callable[[Learned], tuple[float, float]]], Learned]
 
 
 class Pricer:
@@ -57,70 +77,96 @@ class Pricer:
         rows = len(config.contracts.entries) if config.book else 1
         self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
 
-    def price(self, saved: Learned | None = None) -> Priced:
-        learned, holding = self._learn_and_value(saved)
-        policies, metrics, paths = {"": learned}, {}, holding.value.paths
-        at_once = self.evaluator.at_once(partial(exercises, learned))
-        if self.bench.config.greeks:
-            metrics = self._greeks(learned, at_once)
+    def price(self, saved: Learned | None = None, vet: Vet | None = None) -> Priced:
+        evaluator, config = self.evaluator, self.bench.config
+        found = self._learn_and_value(saved, vet)
+        policies, metrics = {"": found.learned}, {}
+        decide, holding, greeks = partial(exercises, found.learned), found.holding, found.greeks
+        at_once = evaluator.at_once(decide)
+        if evaluator.finer:
+            metrics["time_step_error"] = (holding.allowance - holding.rounding) * self.strike
+        timing: Figures = {}
+        if config.greeks:
+            with self.bench.stage("greeks"):
+                timing = exercise_timing(evaluator.env, decide, at_once, self._stream("timing"))
         if self.lesson.env.exercise == "continuous":
-            metrics["on_dates"] = self.evaluator.bounds(holding, at_once)["value"]
-            holdings, dates = [holding], [self._steps()]
-            for name, place in (("coarse", 0), ("fine", 2)):
-                varied = [
-                    Problem(each.env.other_grids(each.simulator)[name], each.simulator)
-                    for each in self.problems
-                ]
-                other = Pricer(self.bench, varied, self.name + name)
-                policies[name], found = other._learn_and_value(self.bench.saved(name))
-                holdings.insert(place, found)
-                dates.insert(place, other._steps())
-            holding, at_once = extrapolated(holdings, dates), False
+            metrics["on_dates"] = evaluator.bounds(holding, at_once)["value"]
+            coarse, fine = (self._on_other_grid(name) for name in ("coarse", "fine"))
+            grids = [
+                coarse._learn_and_value(self.bench.saved("coarse"), greeks=False),
+                found,
+                fine._learn_and_value(self.bench.saved("fine")),
+            ]
+            policies |= {"coarse": grids[0].learned, "fine": grids[2].learned}
+            dates = [each._steps() for each in (coarse, self, fine)]
+            holding = extrapolated([each.holding for each in grids], dates, evaluator.intrinsic)
+            limit, at_once = holding.value.mean, False
+            correction = limit - grids[2].holding.value.mean
+            greeks = extrapolated_greeks(
+                greeks, grids[2].greeks, limit - evaluator.intrinsic, correction
+            )
             metrics["extrapolation_error"] = holding.allowance * self.strike
-        return Priced(self.evaluator.bounds(holding, at_once), metrics, paths, policies)
+        if config.greeks:
+            greeks = with_exercise_today(greeks, evaluator.env, holding)
+            for name, (value, stderr) in (greeks | timing).items():
+                metrics |= {name: value, f"{name}_stderr": stderr}
+        if not config.eval.upper:
+            holding = replace(holding, gap=None)
+        bounds = evaluator.bounds(holding, at_once)
+        return Priced(bounds, metrics, found.holding.value.paths, policies, found.critic)
+
+    def _on_other_grid(self, name: str) -> "Pricer":
+        varied = [
+            Problem(each.env.other_grids(each.simulator)[name], each.simulator)
+            for each in self.problems
+        ]
+        return Pricer(self.bench, varied, self.name + name)
 
     def _steps(self) -> Array:
         return np.reshape([problem.env.steps for problem in self.problems], self.strike.shape)
 
-    def _learn_and_value(self, saved: Learned | None) -> tuple[Learned, Holding]:
-        bench, evaluator, critic = self.bench, self.evaluator, None
+    def _stream(self, purpose: str) -> Generator:
+        return self.bench.stream(purpose, self.name)
+
+    def _learn_and_value(
+        self, saved: Learned | None, vet: Vet | None = None, greeks: bool = True
+    ) -> Valued:
+        bench, config, evaluator, critic = self.bench, self.bench.config, self.evaluator, None
+        greeks = greeks and config.greeks
+        bounded = config.eval.upper or config.greeks  # the Greeks' errors rest on the gap
         # A policy's own values can bound the price only if they are about this very problem.
         policy: Any = saved.policy if saved else build_agent(self.lesson.agent).untrained(self.env)
         own = isinstance(policy, Critic) and self.env.shaping
         own = own and (saved is None or saved.lesson.problem == self.problems[0])
-        if evaluator.needs_critic and not own:
+        own = own and (saved is None or torch.equal(saved.env.size, self.env.size))
+        if (evaluator.learned_control or evaluator.finer or bounded or config.now) and not own:
             with bench.stage("evaluate", "critic"):
-                critic = Fqi(CRITIC).train(
-                    evaluator.env,
-                    bench.stream("critic", self.name),
-                    Course(bench.config.effort**0.5),
-                )
+                course = Course(config.effort**0.5)
+                critic = Fqi(CRITIC).train(evaluator.env, self._stream("critic"), course)
 
-        quickly = evaluator.glancing(critic, bench.stream("curve"))
+        quickly = evaluator.glance(critic, bench.stream("curve"))
 
         def glance(policy: Policy) -> tuple[float, float]:
-            return quickly(partial(exercises, Learned(self.lesson, self.env, policy)))
+            return quickly.value(partial(exercises, Learned(self.lesson, self.env, policy)))
 
         learned = saved or bench.train(
             self.lesson, self.env, self.name, None if self.name else glance
         )
-        critic, decide, gap = learned.policy if own else critic, partial(exercises, learned), None
+        critic, decide = learned.policy if own else critic, partial(exercises, learned)
+        if vet and not saved:
+            learned = vet(learned, lambda rule: quickly.lead(partial(exercises, rule), decide))
+            decide = partial(exercises, learned)
+        gap = None
         with bench.stage("evaluate") as progress:
-            value = evaluator.holding(decide, critic, bench.stream("evaluate", self.name), progress)
-        if bench.config.eval.upper:
+            value = evaluator.holding(decide, critic, self._stream("evaluate"), progress)
+            bias = evaluator.time_step_bias(decide, critic, value, self._stream("time step"))
+        if bounded:
             with bench.stage("bound") as progress:
-                gap = evaluator.gap(
-                    decide, critic, value, bench.stream("bound", self.name), progress
-                )
-        return learned, evaluator.known(value, gap)
-
-    def _greeks(self, learned: Learned, at_once: Array) -> dict[str, Array]:
-        env, bench = self.evaluator.env, self.bench
-        with bench.stage("greeks") as progress:
-            estimator = Sensitivities(
-                env, partial(exercises, learned), self.lesson.simulator.greeks
-            )
-            work = GREEKS_WORK * bench.config.effort / env.contracts**0.75
-            goal = Goal(FEWEST_PATHS, int(work / (env.steps * env.cost)), estimator.wanted)
-            found = estimate(estimator, goal, bench.stream("greeks", self.name), progress)
-            return estimator.greeks(found, self.strike, at_once)
+                gap = evaluator.gap(decide, critic, value, self._stream("bound"), progress)
+        holding, figures = evaluator.known(value, gap, bias), {}
+        if greeks and critic:
+            with bench.stage("greeks") as progress:
+                names = self.lesson.simulator.greeks
+                found = Greeks(evaluator.env, critic, holding, names, config.effort)
+                figures = found.of_holding(self.strike, self._stream("greeks"), progress)
+        return Valued(learned, critic, holding, figures)

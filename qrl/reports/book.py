@@ -69,13 +69,15 @@ class Ledger:
                 cells["benchmark"] = benchmark.value
                 cells |= {f"benchmark_{name}": value for name, value in benchmark.metrics.items()}
                 cells["benchmark_error"] = math.copysign(benchmark.error, quantity)
+            bias = result.metrics.get("extrapolation_error", 0.0)
+            self.sums["bias"] += abs(quantity) * bias
             if result.interval:
                 cells["low"], cells["high"] = result.interval
                 # Sampling errors are independent among rows; the rest of an interval is not.
                 errors = result.stderr, result.upper_stderr or 0.0
                 sides = ("below", "above") if quantity > 0 else ("above", "below")
                 for side, edge, error in zip(sides, result.interval, errors, strict=True):
-                    beyond = max(abs(edge - result.value) - 1.96 * error, 0)
+                    beyond = max(abs(edge - result.value) - 1.96 * error, bias)
                     self.sums[side] += abs(quantity) * beyond
                     self.sums[f"variance {side}"] += (quantity * error) ** 2
             self.sums["variance"] += (quantity * result.stderr) ** 2
@@ -96,7 +98,7 @@ class Ledger:
         }
         fields: dict[str, Any] = {
             "value": sums["value"],
-            "stderr": math.sqrt(sums["variance"]),
+            "stderr": math.hypot(math.sqrt(sums["variance"]), sums["bias"] / 3),
             "metrics": metrics,
         }
         if "low" in whole:

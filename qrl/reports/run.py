@@ -19,6 +19,7 @@ METRICS = {
     "shortfall": ("The policy's exact shortfall", MONEY),
     "on_dates": ("Learned, before extrapolating", MONEY),
     "extrapolation_error": ("Allowed for extrapolating", MONEY),
+    "time_step_error": ("Allowed for the time step", MONEY),
     "continuous_exercise": ("Continuous exercise", MONEY),
     "binomial.european": ("European (Black-Scholes)", MONEY),
     "european": ("European", MONEY),

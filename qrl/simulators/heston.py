@@ -24,8 +24,6 @@ SWITCH = 1.5  # the squared coefficient of variation above which v' is drawn fro
 class Heston(Simulator):
     """The state is (log S, v)."""
 
-    bias = 3e-4
-
     kappa: Tensor
     theta: Tensor
     xi: Tensor
@@ -47,6 +45,9 @@ class Heston(Simulator):
             typical=tensor(typical),
             noises=1 + count_parts(dates, config.parts(dates[-1]))[0],
         )
+
+    def with_half_the_step(self) -> "Heston":
+        return replace(self, noises=2 * self.noises - 1)
 
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         kappa, theta, xi, rho = self.kappa, self.theta, self.xi, self.rho

@@ -28,7 +28,6 @@ class Simulator(ABC):
 
     lognormal: ClassVar[bool] = False  # whether Black-Scholes is exact
     discrete: ClassVar[bool] = False  # whether its states lie on a grid
-    bias: ClassVar[float] = 0.0  # how far its time steps may move a price, as a fraction of it
 
     initial: Tensor  # today's state in double precision: (..., 1, factors)
     rate: Tensor
@@ -61,6 +60,13 @@ class Simulator(ABC):
     @abstractmethod
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         """The state `dt` later."""
+
+    def with_half_the_step(self) -> Self | None:
+        """The same model, with each step cut into twice the parts. None if its steps are exact.
+
+        Its first noises must play the same parts as this model's, so that the two stay close.
+        """
+        return None
 
     def mean_return(self, state: Tensor, dt: Tensor) -> Tensor:
         """E[S' / S] - 1 over a step, for the first asset."""

@@ -30,12 +30,11 @@ LOWEST, SPACING, NODES = -6.0, 0.05, 280  # the grid of log d on which the two a
 class Sabr(Simulator):
     """The state is (log S, log a)."""
 
-    bias = 3e-4
-
     power: float
     nu: float
     rho: float
     vol_width: float  # about how far log a strays
+    part: Tensor  # the length of the longest step's parts
     table: Tensor  # (2, NODES): stretch and drift
 
     @classmethod
@@ -52,9 +51,15 @@ class Sabr(Simulator):
             rho=config.rho,
             vol_width=1.5 * (config.nu * math.sqrt(dates[-1]) + 0.25),
             noises=2 * parts,
+            part=double(h, device),
             table=double([], device),
         )
-        return replace(model, table=model._match_moments(double(h, device)).float())
+        return replace(model, table=model._match_moments(model.part).float())
+
+    def with_half_the_step(self) -> "Sabr":
+        part = self.part / 2
+        table = self._match_moments(part).float()
+        return replace(self, noises=2 * self.noises, part=part, table=table)
 
     def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
         parts = self.noises // 2
