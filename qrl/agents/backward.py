@@ -84,7 +84,7 @@ class BackwardInduction(ABC):
         carried = torch.zeros(2, *env.example().coordinate.shape[:-1], paths, device=env.device)
         kept = Live(policy.tensors() | policy.regressor.scratch() | {"carried": carried})
         runs = backwards(env, paths, rule.draws if rule else 1, rng)
-        for dates, states in course.stretches(runs, rng, kept):
+        for dates, states in course.dates(runs, rng, kept):
             value, surprise = carried
             if dates.stop == env.steps:
                 value = env.observe(env.steps, states[-1]).gain.relu()

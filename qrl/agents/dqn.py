@@ -58,6 +58,8 @@ class Memory:
         self.env, self.rounds = env, deque[Episodes](maxlen=rounds)
 
     def snapshot(self) -> Tensors:
+        if not self.rounds:
+            return {}
         saved = {
             "states": torch.stack([past.seen.state for past in self.rounds]),
             "actions": torch.stack([past.action for past in self.rounds]),

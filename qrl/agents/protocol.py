@@ -8,6 +8,7 @@ from torch import Generator, Tensor
 
 Tensors = dict[str, Tensor]
 Stretch = TypeVar("Stretch")
+DatedStates = tuple[slice, Tensor]  # a run of dates, and the states at them and at the date after
 
 
 class Policy(Protocol):
@@ -63,6 +64,12 @@ class Course:
     ) -> Iterator[Stretch]:
         """Those still to do. Between two of them, `rng` and `kept` must be all that has changed."""
         return iter(stretches)
+
+    def dates(
+        self, runs: Iterable[DatedStates], rng: Generator, *kept: Kept
+    ) -> Iterator[DatedStates]:
+        """As `stretches`, for the runs of a backward induction, whose length suits the device."""
+        return iter(runs)
 
 
 class Agent(Protocol):

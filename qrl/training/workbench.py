@@ -1,22 +1,25 @@
 """What a job lends its referee: a device, random numbers, a clock, and policies."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Generator
 
+from qrl.config.fields import plain
 from qrl.config.job import JobConfig, Lesson
 from qrl.errors import RunFailed
 from qrl.numerics.blocks import reuse_freed_blocks
 from qrl.results.folder import CHECKPOINT, POLICY
-from qrl.results.record import CurvePoint
+from qrl.results.record import FORMAT, CurvePoint
 from qrl.results.watching import Stopwatch, Watcher
 from qrl.training.build import build_agent, build_device, stream
-from qrl.training.checkpoints import Glance, Recorded
+from qrl.training.checkpoints import Checkpoint, Glance, Recorded
 from qrl.training.policies import Learned
 
 
@@ -60,8 +63,11 @@ class Workbench:
     ) -> Learned:
         """`env` is the view that the agent needs. It is shown `given` instead, if there is that."""
         config, show = self.config, partial(self.watcher.progress, "train")
-        checkpoint = self.folder / _named(CHECKPOINT, name)
-        course = Recorded(checkpoint, config.checkpoint, config.effort, self.watch, glance, show)
+        training = [FORMAT, plain(lesson), config.seed, config.effort, self._files]
+        checkpoint = Checkpoint(
+            self.folder / _named(CHECKPOINT, name), config.checkpoint, json.dumps(training)
+        )
+        course = Recorded(checkpoint, config.effort, self.watch, glance, show)
         agent = build_agent(lesson.agent)
         with self.watch.stage("train"):
             policy = agent.train(given or env, self.stream("train", name), course)
@@ -71,6 +77,12 @@ class Workbench:
         if not name:
             self.curve = course.curve
         return Learned(lesson, env, policy)
+
+    @cached_property
+    def _files(self) -> str:
+        """A digest of the job's price history and book, which may change while it is stopped."""
+        read = repr([self.config.simulator.history, self.config.contracts])
+        return hashlib.sha256(read.encode(errors="replace")).hexdigest()
 
 
 def _named(file: str, name: str) -> str:
