@@ -4,14 +4,18 @@ import numpy as np
 import torch
 
 BYTES_A_STATE = 4096  # with all that is worked out from it, at the worst
+CPU_BLOCK = 2**17
+SMALLEST_BLOCK, LARGEST_BLOCK = 2**10, 2**24  # on a GPU; a larger one would be no faster
 
 
 def block_size(device: torch.device) -> int:
-    """In states: what stays in a CPU's cache, or what fills a GPU and fits its memory."""
+    """In states: what stays in a CPU's cache, or what fills a GPU and fits its free memory."""
     if device.type == "cpu":
-        return 2**17
-    room = torch.cuda.get_device_properties(device).total_memory // BYTES_A_STATE
-    return min(2**24, 1 << room.bit_length() - 1)
+        return CPU_BLOCK
+    # What torch has reserved is this process's to use again.
+    free = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    room = max(free // BYTES_A_STATE, SMALLEST_BLOCK)
+    return min(LARGEST_BLOCK, 1 << room.bit_length() - 1)
 
 
 def reuse_freed_blocks() -> None:

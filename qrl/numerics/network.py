@@ -14,9 +14,12 @@ from torch import Generator, Tensor
 from torch.nn.functional import silu
 
 from qrl.errors import RunFailed
+from qrl.numerics.blocks import CPU_BLOCK, block_size
 
 Tape = list[tuple[Tensor, Tensor]]
-ROWS = 8192  # evaluated at once, so that the hidden layers stay in cache
+# A layer's numbers for each state of a device's block. More would mean fewer calls, but layers that
+# leave a CPU's cache or crowd a GPU's memory. A narrow network is counted as WIDTH wide.
+NUMBERS_A_STATE, WIDTH = 32, 512
 
 
 class Network:
@@ -44,11 +47,20 @@ class Network:
         return Network(self.sizes, self.weights.clone())
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        """(..., inputs) to (..., outputs)."""
+        """(..., inputs) to (..., outputs), in blocks of rows, so that memory stays bounded."""
         rows = inputs.reshape(-1, self.sizes[0])
-        blocks = rows.split(ROWS) if rows.is_cpu else (rows,)
-        outputs = torch.cat([self.forward(block)[0] for block in blocks])
+        width = max(*self.sizes, WIDTH)
+        together = CPU_BLOCK * NUMBERS_A_STATE // width
+        if len(rows) > together:  # fewer rows are not worth asking a GPU what it has free
+            together = block_size(rows.device) * NUMBERS_A_STATE // width
+        outputs = torch.cat([self._outputs(block) for block in rows.split(max(together, 1))])
         return outputs.view(*inputs.shape[:-1], self.sizes[-1])
+
+    def _outputs(self, rows: Tensor) -> Tensor:
+        """As `forward`, but each layer is freed once the next has been worked out."""
+        for index, (matrix, bias) in enumerate(self.layers):
+            rows = torch.addmm(bias, silu(rows, inplace=True) if index else rows, matrix)
+        return rows
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tape]:
         """The outputs for a matrix of inputs, and what `backward` needs of each layer."""
