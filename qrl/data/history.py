@@ -9,8 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from qrl.errors import BadInput, RunFailed
+
 TRAINING_SHARE = 0.7
 LEAP = 0.4  # a day's log return that is more often a split than a crash
+# Where a fit starts, as (alpha, beta): arch's own guess, then others in turn while it fails.
+STARTS = (None, (0.05, 0.9), (0.1, 0.6), (0.3, 0.3), (0.01, 0.01))
+LIKELIHOOD_SLACK = 0.5  # how far below the best log likelihood known a fit may stop
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,30 @@ class Garch:
 
     @classmethod
     def fit(cls, returns: np.ndarray) -> "Garch":
+        """By maximum likelihood. Raises RunFailed unless the optimiser finds a maximum."""
         from arch.univariate import arch_model
 
-        unit = float(returns.std()) or 1e-6
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            fitted = arch_model(returns / unit, rescale=False).fit(disp="off", show_warning=False)
+        if not (unit := float(returns.std())):
+            raise BadInput("the prices in simulator.file have no variance to fit GARCH to.")
+        model, mean = arch_model(returns / unit, rescale=False), float(returns.mean()) / unit
+        # The optimiser may claim success where even a constant variance is likelier.
+        least = -len(returns) / 2 * (math.log(2 * math.pi) + 1) - LIKELIHOOD_SLACK
+        for start in STARTS:
+            guess = None if start is None else np.array([mean, 1 - sum(start), *start])
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                fitted = model.fit(disp="off", show_warning=False, starting_values=guess)
+            if not fitted.convergence_flag and least <= fitted.loglikelihood < math.inf:
+                break
+            # A later start that stops below a point already found has not found the maximum.
+            if fitted.params.iloc[2:].sum() <= 1 + 1e-6 and math.isfinite(fitted.loglikelihood):
+                least = max(least, fitted.loglikelihood - LIKELIHOOD_SLACK)
+        else:
+            raise RunFailed(
+                f"the GARCH fit to {len(returns):,} daily returns did not converge from any of "
+                f"{len(STARTS)} starting values. Stale prices and unadjusted splits do that: leave "
+                "them out (simulator.since), or use simulator=gbm with a simulator.vol of your own."
+            )
         mean, omega, alpha, beta = map(float, fitted.params)
         first = (float(fitted.conditional_volatility[0]) * unit) ** 2
         return cls(mean * unit, omega * unit**2, alpha, beta, [first], []).through(returns)

@@ -17,6 +17,7 @@ from qrl.data.history import PriceHistory
 from qrl.data.logs import HELD_OUT
 from qrl.envs.hedging import Hedger, Hedging, Paths, hedge_of
 from qrl.envs.logs import Log
+from qrl.errors import BadInput, RunFailed
 from qrl.evaluation.estimates import Array, Estimate, as_array
 from qrl.evaluation.hedging import Hedge
 from qrl.evaluation.recorded import ask_on, backtest
@@ -105,7 +106,10 @@ def backtested(
     if later < 2 * span:
         return {}, f"No backtest: it takes {2 * span} held-out days, and the history has {later}."
     earlier = history.earlier()
-    usual = math.sqrt(float(np.median(earlier.garch.variances)) * year)
+    try:
+        usual = math.sqrt(float(np.median(earlier.garch.variances)) * year)
+    except (BadInput, RunFailed) as why:
+        return {}, f"No backtest: on the earlier part alone, {why}"
     past = replace(lesson, simulator=replace(market, history=earlier, vol=max(usual, 1e-3)))
     env = Hedging(past, bench.device)
     log = training_log(bench, env, past) if past.view == "log" else None
