@@ -9,10 +9,16 @@ from typing import Any
 from qrl.config.fields import Day, Text, parse
 from qrl.config.job import FilesConfig, JobConfig
 from qrl.errors import BadInput
+from qrl.jobs.saved_policy import SavedPolicy
 
 
 def checked(values: dict[str, Any]) -> JobConfig:
-    """Raises BadInput. A null key that a file can settle is filled in from it."""
+    """A null key that a file can settle is filled in from it.
+
+    Raises BadInput, or RunFailed if no model can be fitted to a price history.
+    """
+    if saved := SavedPolicy.read(Path(str(values["run"]))) if values.get("run") else None:
+        saved.refuse_other_decisions(values)
     values = {key: dict(item) if isinstance(item, dict) else item for key, item in values.items()}
     env, market, agent = (
         item if isinstance(item := values.get(key), dict) else {}
@@ -40,6 +46,8 @@ def checked(values: dict[str, Any]) -> JobConfig:
         config = replace(config, simulator=replace(config.simulator, history=history))
     if log:
         config = replace(config, agent=replace(config.agent, recorded=log))
+    if saved and config.now:
+        saved.refuse_other_problem(config)
     if config.book:
         from qrl.data.books import read_book
 

@@ -5,8 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from qrl.config.catalogue import ENVS
-from qrl.config.fields import flatten, parse, plain, spell
+from qrl.config.fields import parse, plain
 from qrl.config.job import BOOK_KEYS, JobConfig
 from qrl.errors import BadInput, one_line
 from qrl.results.folder import CONFIG, PRICES, read_config, read_result, reading
@@ -77,26 +76,4 @@ def _over_saved_run(composed: dict[str, Any], typed: Collection[str]) -> dict[st
             config[key] = composed[key]
         elif section not in config and section in composed:
             config[section] = composed[section]
-
-    # What the policy's dates, actions and observations depend on, and how it was learned.
-    fixed = {"env", *(f"env.{key}" for key in ENVS[saved["env"]["name"]].schema.fixed)}
-    asking = any(value is not None for value in config["now"].values())
-    before, after = flatten(saved), flatten(config)
-    for key, value in before.items():
-        if after.get(key) == value or (
-            key == "env.observe" and set(after[key] or value) == set(value)
-        ):
-            continue
-        change = f"was learned with {key}={spell(value)}, so it cannot"
-        if key in fixed or key.partition(".")[0] == "agent":
-            raise BadInput(
-                f"the policy in {config['run']} {change} run with {key}={spell(after.get(key))}. "
-                "With run=, its dates, actions, observations and agent stay as they were."
-            )
-        if asking and key.partition(".")[0] in ("env", "simulator"):
-            raise BadInput(
-                f"the policy in {config['run']} {change} say what to do with "
-                f"{key}={spell(after.get(key))}. "
-                "Give today's state as now.spot, now.vol and now.time_left, or learn a new policy."
-            )
     return config
