@@ -1,11 +1,13 @@
 """One table of many runs: a row for each agent and case, with the seeds pooled."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
 
 from qrl.config.fields import spell
+from qrl.reports.footnotes import footnotes
 from qrl.reports.pools import Pool, Settings, beaten, by_problem
 from qrl.reports.published import published
 from qrl.reports.run import describe, shortened
@@ -26,6 +28,7 @@ METRICS = {
     "turnover": 10,
 }
 MOST_VERDICTS = 24
+STRIKE, SPOT = "env.strike", "simulator.spot"
 
 
 def comparison_table(pools: list[Pool]) -> Table:
@@ -34,6 +37,8 @@ def comparison_table(pools: list[Pool]) -> Table:
     settings = [pool.settings for pool in pools]
     keys = _telling_keys(settings, [pool.settings for pool in done])
     money = price_style(min((pool.first.unit for pool in done), default=100))
+    papers = [found for pool in done if (found := published(pool.first.config))]
+    with_error = any("published error" in paper.figures for paper in papers)
     figures = [
         Column("agent"),
         Column("shaping", rank=not _varies(settings, "env.shaping")),
@@ -51,12 +56,15 @@ def comparison_table(pools: list[Pool]) -> Table:
             Column(name, ".4f" if name == "initial_hedge" else money, rank)
             for name, rank in METRICS.items()
         ),
-        Column("published", ".6g", 8),
+        Column("cross_sectional_price", money, 4 if papers else 11),
+        Column("published", ".6g", 4 if with_error else 8),
+        Column("published error", ".6g", 4),
         Column("published low", ".6g", 10),
         Column("published high", ".6g", 10),
         Column("published fd", ".6g", 11),
         Column("transitions", ",.0f", 12),
         Column("seconds", ".2f", 8),
+        Column("notes"),
         Column("error", rank=13),
     ]
     short = [key.rpartition(".")[2] for key in keys]
@@ -66,21 +74,25 @@ def comparison_table(pools: list[Pool]) -> Table:
         for (key, needed), name in zip(keys.items(), short, strict=True)
     ]
     rows: list[list[Cell]] = []
-    for pool in pools:
-        cells, chosen = _figures(pool), pool.settings
+    marks, run_notes = footnotes(pools)
+    for pool, mark in zip(pools, marks, strict=True):
+        cells, chosen = _figures(pool) | {"notes": mark}, pool.settings
         case = [None if chosen.get(key) is None else shortened(spell(chosen[key])) for key in keys]
         rows.append([*case, *(cells.get(column.name) for column in figures)])
 
-    notes = [
-        *_verdicts(pools),
-        "low and high are a run's 95% interval; gap is value less benchmark.",
-    ]
+    notes = [*_verdicts(pools), *run_notes]
+    if _strike_follows_spot(settings):
+        notes.append(
+            "The strike moves with the spot, as it does by default, so these are different "
+            "contracts. Give env.strike to price one contract at each spot."
+        )
+    notes.append("low and high are a run's 95% interval; gap is value less benchmark.")
     if any(len(pool.runs) > 1 for pool in pools):
         notes.append(
             "Figures are means over seeds; 'over seeds' is half the width of that mean's "
             "95% interval."
         )
-    notes += sorted({found.source for pool in done if (found := published(pool.first.config))})
+    notes += sorted({paper.source for paper in papers})
     runs = sum(len(pool.runs) for pool in pools)
     title = (
         describe(done[0].first) if len(by_problem(done)) == 1 else f"Comparison of {runs:,} runs"
@@ -173,7 +185,21 @@ def _telling_keys(settings: list[Settings], done: list[Settings]) -> dict[str, b
             before = known[2:] if key.startswith(("env", "simulator")) else known
             keys[key] = _distinct(settings, [*before, key]) > _distinct(settings, before)
             known.append(key)
+    if _strike_follows_spot(settings):
+        keys |= {STRIKE: True, SPOT: True}
     return keys
+
+
+def _strike_follows_spot(settings: list[Settings]) -> bool:
+    """Whether several spots are each at the money, other than by chance in a grid of both keys."""
+    spots = defaultdict[float, set[float]](set)  # by strike
+    for chosen in settings:
+        strike, spot = chosen.get(STRIKE), chosen.get(SPOT)
+        level = _mean(spot if isinstance(spot, list) else [spot])
+        if isinstance(strike, int | float) and level and not chosen.get("book"):
+            spots[strike].add(strike if math.isclose(level, strike) else level)
+    at_the_money = [levels for strike, levels in spots.items() if strike in levels]
+    return len(at_the_money) > 1 and any(len(levels) == 1 for levels in at_the_money)
 
 
 def _distinct(settings: list[Settings], keys: list[str]) -> int:
@@ -204,7 +230,8 @@ def _figures(pool: Pool) -> dict[str, Cell]:
         "seconds": _mean(sum(run.seconds.get(stage, 0) for stage in stages) for run in runs),
         "error": next((f"seed {run.seed}: {run.breach}" for run in runs if run.breach), None),
         **{
-            name: _mean(run.metrics.get(name) for run in runs) for name in (*METRICS, "transitions")
+            name: _mean(run.metrics.get(name) for run in runs)
+            for name in (*METRICS, "cross_sectional_price", "transitions")
         },
         **(paper.figures if paper else {}),
     }

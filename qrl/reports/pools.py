@@ -22,11 +22,22 @@ IMMATERIAL = {
     "device.threads",
     "device.index",
 }
+PROBLEM_FILES = ("book", "agent.log")
 Settings = dict[str, Any]
 
 
 def settings_of(result: Result) -> Settings:
     return {key: value for key, value in flatten(result.config).items() if key not in IMMATERIAL}
+
+
+def problem_of(result: Result) -> str:
+    """All that a run was asked to solve, without how it went about it."""
+    keys = {
+        key: value
+        for key, value in settings_of(result).items()
+        if key.startswith(("env", "simulator", *PROBLEM_FILES)) and value is not None
+    }
+    return json.dumps([keys | {"env.shaping": None}, result.data], sort_keys=True)
 
 
 @dataclass(frozen=True)
@@ -43,14 +54,9 @@ class Pool:
     @cached_property
     def problem(self) -> str:
         """Pools may be set against each other if and only if they share this."""
-        if self.settings.get("book") or self.settings.get("agent.log"):
+        if any(map(self.settings.get, PROBLEM_FILES)):
             return json.dumps([self.settings, id(self)])
-        keys = {
-            key: value
-            for key, value in self.settings.items()
-            if key.startswith(("env", "simulator"))
-        }
-        return json.dumps([keys | {"env.shaping": None}, self.first.data], sort_keys=True)
+        return problem_of(self.first)
 
     @cached_property
     def values(self) -> dict[Any, float]:

@@ -29,6 +29,18 @@ class Styled(float):
         return styled
 
 
+class Abridged(str):
+    """Text that CSV keeps whole, and that is shown as `short` where a table has notes under it."""
+
+    short = ""
+
+    @classmethod
+    def of(cls, text: str, short: str) -> "Abridged":
+        abridged = cls(text)
+        abridged.short = short
+        return abridged
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -102,6 +114,8 @@ def printable(text: str) -> str:
 def _show(cell: Cell, style: str) -> str:
     if cell is None:
         return ""
+    if isinstance(cell, Abridged):
+        return cell.short
     if isinstance(cell, Styled):
         style = cell.style
     return printable(cell) if isinstance(cell, str) else format(cell, style and f"z{style}")

@@ -62,6 +62,49 @@ def test_only_seeds_are_pooled_and_a_repeat_counts_once():
     assert first["over seeds"] == pytest.approx(12.706, abs=1e-3)
 
 
+def test_a_table_ties_its_runs_notes_to_their_rows_in_every_format():
+    runs = [
+        run("a", 0, 1.0, notes=["300 daily prices."]),
+        run("b", 0, 1.0, notes=["300 daily prices."]),
+        run("b", 1, 0.5, notes=["300 daily prices.", "It falls 0.5 short."]),
+    ]
+    table = comparison_table(pooled(runs))
+    assert [row[-1] for row in table.shown()] == ["2", "1,2"]
+    assert table.notes[1:3] == ["Note 1: It falls 0.5 short. (seed 1)", "Note 2: 300 daily prices."]
+    assert ["short" in line for line in table.csv().splitlines()] == [False, False, True]
+    assert "0.5 short" in table.markdown()
+
+
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_one_warning_stands_out_among_the_notes_of_two_thousand_runs(rows):
+    runs = [
+        run("a", n, 1.0, strike=n % rows, notes=[f"Alpha amounts to {n}%.", f"It falls {n} short."])
+        for n in range(2000)
+    ]
+    runs[-1].notes.append("The value beats its optimum.")
+    table = comparison_table(pooled(runs))
+    assert len(table.notes) < 35 and max(map(len, table.csv().splitlines())) < 1000
+    (line,) = (note for note in table.notes if "beats its optimum" in note)
+    assert re.search(r"\d+", line)[0] in table.shown()[-1][-1].split(",")
+
+
+@pytest.mark.parametrize(
+    ("contracts", "follows"),
+    [
+        ([(90, 90), (110, 110)], True),
+        ([(90, 100), (100, 100)], False),
+        ([(90, 90), (90, 110), (110, 90), (110, 110)], False),
+    ],
+)
+def test_a_table_says_when_the_strike_follows_the_spot(contracts, follows):
+    runs = [run("a", 0, 1.0, strike=strike) for _, strike in contracts]
+    for result, (spot, _) in zip(runs, contracts, strict=True):
+        result.config["simulator"]["spot"] = spot
+    table = comparison_table(pooled(runs))
+    assert any("strike moves with the spot" in note for note in table.notes) == follows
+    assert Column("spot") in table.columns
+
+
 def test_text_stays_text_in_every_format():
     table, console = (
         Table(HOSTILE, [Column("id")], [[HOSTILE]], [HOSTILE]),
