@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from qrl.errors import BadInput
+from qrl.errors import BadInput, RunFailed
 
 if TYPE_CHECKING:
     from qrl.cli.screen import Screen
@@ -99,7 +99,7 @@ def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")])
     from qrl.jobs.redraw import report
 
     with _screen(False, training=False) as screen:
-        screen.say(f"Saved {report(folder)}")
+        screen.say(f"Saved {report(folder, screen.say)}")
 
 
 @app.command("list", context_settings={"ignore_unknown_options": True})
@@ -140,7 +140,7 @@ def _screen(json: bool, training: bool) -> Iterator["Screen"]:
         raise typer.Exit(2) from None
     except BrokenPipeError:
         raise
-    except OSError as error:
+    except (OSError, RunFailed) as error:
         screen.say(f"error: {error}")
         raise typer.Exit(1) from None
     except KeyboardInterrupt:

@@ -8,6 +8,7 @@ from qrl.config.fields import Number
 from qrl.errors import BadInput
 from qrl.jobs.arguments import Arguments, key_of
 from qrl.reports.comparison import comparison_table
+from qrl.reports.drawing import noting_failure
 from qrl.reports.pools import pooled
 from qrl.reports.table import Table
 from qrl.results.folder import find_results, new_name
@@ -31,19 +32,34 @@ def tabulate(results: list[Result], folder: Path, notes: list[str]) -> Compariso
     return Comparison(results, table, folder)
 
 
-def with_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> Comparison:
-    """With `draw`, the policies that the page features are plotted first, which needs torch."""
+def write_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> list[str]:
+    """With `draw`, the policies that the page features are plotted first, which needs torch.
+
+    Returns a note on any plot that cannot be drawn. The page has those too.
+    """
     from qrl.reports.page import featured, write_comparison
 
-    pools = pooled(comparison.results)
+    pools, notes = pooled(comparison.results), list[str]()
     if draw:
         from qrl.jobs.redraw import redraw
 
         for result in featured(pools):
-            with suppress(BadInput):  # such as a policy of a plugin that is not loaded
-                redraw(result)
-    write_comparison(comparison.folder, comparison.table, pools, commands)
-    return comparison
+            with noting_failure(f"the policy in {result.run_dir}", notes):
+                notes += [f"{result.run_dir}: {note}" for note in redraw(result)]
+    table = replace(comparison.table, notes=comparison.table.notes + notes)
+    return notes + write_comparison(comparison.folder, table, pools, commands)
+
+
+def with_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> Comparison:
+    """Whatever of the page fails, the table is kept, and says so."""
+    notes: list[str] = []
+    with noting_failure("the page", notes):
+        notes += write_page(comparison, commands, draw)
+    if not notes:
+        return comparison
+    table = replace(comparison.table, notes=comparison.table.notes + notes)
+    table.save(comparison.folder, "comparison")
+    return replace(comparison, table=table)
 
 
 def repeating(folder: Path) -> list[list[str]]:

@@ -16,6 +16,7 @@ import torch
 from qrl.config.catalogue import ENVS
 from qrl.config.job import JobConfig
 from qrl.referees.protocol import Referee
+from qrl.reports.drawing import noting_failure
 from qrl.reports.run import curve_table, result_table
 from qrl.results.folder import CHECKPOINT, CURVE, PRICES, RESULT, write
 from qrl.results.record import CurvePoint, Result
@@ -50,33 +51,40 @@ class Job:
             name: round(time, 4)
             for name, time in (dict.fromkeys(STAGES, 0.0) | bench.watch.seconds).items()
         }
-        result = replace(result, seconds=seconds, run_dir=str(folder))
+        result = replace(result, seconds=seconds, run_dir=str(folder), notes=list(result.notes))
         if not config.book:
             result = result.within(config.eval.max_gap)
             write(folder / CURVE, curve_table(bench.curve).csv())
             if plots or config.report:
                 bench.watcher.progress("plots", 0)
-                self.draw(self.referee.learned, bench.curve, result)
-        table = result_table(result)
-        table.save(folder, "table")
+                result.notes.extend(self.draw(self.referee.learned, bench.curve, result))
         if config.report:
-            from qrl.reports.page import write_run
+            with noting_failure("the page", result.notes):
+                from qrl.reports.page import write_run
 
-            write_run(folder, table, result)
+                write_run(folder, result_table(result), result)
+        result_table(result).save(folder, "table")
         write(folder / RESULT, result.to_json(indent=2))
         for leftover in (*folder.glob(f"*{CHECKPOINT}"), *folder.glob(".*.partial")):
             leftover.unlink(missing_ok=True)
         return result
 
-    def draw(self, learned: Learned, curve: list[CurvePoint], result: Result) -> None:
-        from qrl.reports import plots
+    def draw(self, learned: Learned, curve: list[CurvePoint], result: Result) -> list[str]:
+        """Writes the plots that can be drawn, and returns a note on any that cannot."""
+        notes: list[str] = []
+        with noting_failure("the plots", notes):
+            from qrl.reports import plots
 
-        with self._working():
-            figures = self.referee.figures(learned)
-        if curve:
-            figures["learning_curve"] = plots.learning_curve(curve, result)
-        for name, figure in figures.items():
-            write(self.folder / f"{name}.png", plots.png(figure))
+            figures = {}
+            with noting_failure("the policy", notes), self._working():
+                figures = self.referee.figures(learned)
+            if curve:
+                with noting_failure("the learning curve", notes):
+                    figures["learning_curve"] = plots.learning_curve(curve, result)
+            for name, figure in figures.items():
+                with noting_failure(f"{name}.png", notes):
+                    write(self.folder / f"{name}.png", plots.png(figure))
+        return notes
 
     @contextmanager
     def _working(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from jinja2 import Environment
 from qrl.config.fields import flatten, spell
 from qrl.reports import plots
 from qrl.reports.comparison import labels
+from qrl.reports.drawing import noting_failure
 from qrl.reports.plots import Line
 from qrl.reports.pools import Pool, by_problem
 from qrl.reports.run import describe
@@ -44,13 +45,17 @@ def featured(pools: list[Pool]) -> list[Result]:
 
 def write_comparison(
     folder: Path, table: Table, pools: list[Pool], commands: list[list[str]]
-) -> None:
+) -> list[str]:
+    """Returns a note on any plot that cannot be drawn. The page has those too."""
+    undrawn: list[str] = []
     groups, shown, sections = by_problem(pools), {run.run_dir for run in featured(pools)}, []
     for group in groups[:MOST_PROBLEMS]:
         named = list(zip(labels(group), group, strict=True))
         if len(named) > MOST_LINES:
             named.sort(key=lambda pair: pair[1].mean, reverse=not group[0].first.minimise)
-        pictures = _learning(named[:MOST_LINES])
+        pictures = []
+        with noting_failure("the learning curves", undrawn):
+            pictures = _learning(named[:MOST_LINES])
         for label, pool in named:
             if pool.first.run_dir in shown:
                 pictures += _stored(pool.first, POLICY_PLOTS, f"{label}, seed {pool.first.seed}")
@@ -61,7 +66,10 @@ def write_comparison(
     failed = [
         f"{pool.first.run_dir} failed: {pool.first.error}" for pool in pools if not pool.first.ok
     ]
-    _write(folder, replace(table, notes=table.notes + failed[:20]), sections, commands, remark)
+    undrawn = list(dict.fromkeys(undrawn))
+    table = replace(table, notes=table.notes + undrawn + failed[:20])
+    _write(folder, table, sections, commands, remark)
+    return undrawn
 
 
 def write_run(folder: Path, table: Table, result: Result) -> None:
