@@ -1,6 +1,8 @@
 """`resume=`: run the jobs of a folder that have no good result, each from its last checkpoint."""
 
 import shutil
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +12,12 @@ from qrl.jobs.composing import session
 from qrl.jobs.requests import load_plugins
 from qrl.jobs.sweeps import Outcome, Sweep
 from qrl.jobs.task import Task, shortest
-from qrl.results.folder import CONFIG, RESULT, find_runs, read_config, read_result
+from qrl.results.folder import RESULT, find_runs, good_result, read_config, read_result
 from qrl.results.plan import Plan
 
 ALLOWED = ("plugins", "hydra/launcher", "hydra.launcher")
 SCRATCH = ".resumed"  # where the launcher keeps its own files
+ON_THIS_MACHINE = (".BasicLauncher", ".JoblibLauncher", ".LocalLauncher")
 
 
 def resume(arguments: Arguments, task: Task) -> Outcome:
@@ -39,12 +42,20 @@ def resume(arguments: Arguments, task: Task) -> Outcome:
         task.watcher.finished(result := read_result(folder), [], False)
         return [result], None, []
 
-    launcher = [] if arguments.value("hydra/launcher") else plan.launcher
+    chosen = arguments.value("hydra/launcher")
+    launcher = [] if chosen else plan.replayed
     numbers = ",".join(map(str, range(len(task.queue)))) or "0"
     words = [*launcher, *others, f"+job={numbers}", f"hydra.sweep.dir={folder / SCRATCH}"]
     with session(Arguments.split([*arguments.flags, *words])) as hydra:
         sweep = Sweep(hydra, task, folder)
-        sweep.plan = Plan(plan.words, jobs)
+        if not chosen:
+            # The folder may also hold several sweeps, each with a launcher of its own.
+            above = {parent for place, _ in task.queue for parent in Path(place).parents}
+            typed = {key_of(word) for word in others}
+            for parent in sorted(above):
+                if parent.is_relative_to(folder.absolute()):
+                    _refuse_other_launcher(shortest(parent), sweep.plan.launcher, typed)
+        sweep.plan = replace(plan, jobs=jobs)
         for place, _ in task.queue:
             Path(place, RESULT).unlink(missing_ok=True)  # that of a failure
         results, notes = sweep.launch(sweep.share_out if task.queue else None)
@@ -53,12 +64,41 @@ def resume(arguments: Arguments, task: Task) -> Outcome:
     return results, folder, notes
 
 
+def _refuse_other_launcher(folder: Path, launcher: dict[str, Any], typed: set[str]) -> None:
+    """A cluster's jobs must not fall back on this machine, nor go there without their settings.
+
+    `launcher` is what could safely be replayed from the folder, with the `typed` keys over it.
+    """
+    plan, target = Plan.read(folder), str(launcher["_target_"])
+    was = str(plan.launcher.get("_target_", ""))
+    named = [word for word in plan.words if key_of(word) == "hydra/launcher"]
+    lost = [word for word in named[-1:] if word not in plan.replayed]
+    if not lost and was not in ("", target) and not was.endswith(".BasicLauncher"):
+        lost = [was.rpartition(".")[2]]
+    if not lost and not target.endswith(ON_THIS_MACHINE):
+        keys = {key_of(word) for word in plan.words if word not in plan.replayed}
+        if was == target:
+            keys |= {
+                f"hydra.launcher.{name}"
+                for name, value in plan.launcher.items()
+                if launcher.get(name) != value
+            }
+        lost = sorted(key for key in keys - typed if key.startswith("hydra.launcher."))
+    if lost:
+        raise BadInput(
+            f"the sweep in {folder} was launched with {', '.join(lost)}, which resume= does not "
+            "take from a folder. Give hydra/launcher=NAME again, with its settings and any "
+            "--config-dir. To run the jobs on this machine, give hydra/launcher=basic."
+        )
+
+
 def _unfinished(run: Path, planned: dict[str, Any]) -> dict[str, Any] | None:
     """The values to run a job with, unless it has a good result."""
-    result = read_result(run) if (run / RESULT).exists() else None
-    if result and result.ok:
+    if good_result(run):
         return None
     # A job that began has a config with all that its files then filled in.
-    if (run / CONFIG).exists() and (run / CONFIG).stat().st_size:
+    with suppress(BadInput):
         return read_config(run)
-    return planned or (result.config if result else read_config(run))
+    if planned:
+        return planned
+    return read_result(run).config if (run / RESULT).exists() else read_config(run)

@@ -3,6 +3,7 @@
 Results are gathered from the jobs' folders, so it does not matter where a job ran.
 """
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,17 +13,20 @@ from threading import Event, Thread
 from typing import Any
 
 from hydra.errors import HydraException
+from omegaconf import OmegaConf
 
-from qrl.errors import BadInput, one_line
+from qrl.errors import BadInput, RunFailed, one_line
 from qrl.jobs.composing import Session
 from qrl.jobs.requests import LOADED, saved_config
-from qrl.jobs.task import Task, config_of, failure, shortest, values_of
+from qrl.jobs.task import VISIBLE_GPUS, Task, config_of, failure, shortest, values_of
+from qrl.jobs.tuning import refuse_tuning_the_problem
+from qrl.reports.pools import problem_of
 from qrl.results.folder import RESULT, find_runs, read_result, refuse_if_used
-from qrl.results.plan import Plan
+from qrl.results.plan import MULTIRUN, Plan
 from qrl.results.record import Result
 
 Outcome = tuple[list[Result], Path | None, list[str]]
-WINNER = "winner"
+WINNER, TUNERS_CHOICE = "winner", "optimization_results.yaml"
 FRESH_SEED = 1_000_003  # added to a tuned winner's, for paths that it was not chosen on
 
 
@@ -30,7 +34,8 @@ class Sweep:
     def __init__(self, hydra: Session, task: Task, folder: Path | None = None) -> None:
         self.hydra, self.task, self.master = hydra, task, hydra.master()
         self.folder = folder or shortest(Path(self.master.hydra.sweep.dir))
-        self.plan, self.reported = Plan(hydra.arguments.words, {}), set[Path]()
+        settings: Any = OmegaConf.to_container(self.master.hydra.launcher)
+        self.plan, self.reported = Plan(hydra.arguments.words, {}, settings), set[Path]()
         self.launcher: str = self.master.hydra.launcher._target_
         self.scratch = ""  # a folder, while jobs are being launched
         self.tunes = "direction" in self.master.hydra.sweeper
@@ -38,22 +43,28 @@ class Sweep:
     def run(self) -> Outcome:
         refuse_if_used(self.folder)
         if self.tunes:
+            refuse_tuning_the_problem(self.master)
             # Its search space is no value of any key, so only the other overrides can be checked.
-            self._refuse_unless_any_can_run([values_of(self.master, self.hydra.overrides)])
+            values = values_of(self.master, self.hydra.overrides)
+            if values.get("book"):
+                raise BadInput("a book keeps no policy, so it has no winner. Tune one contract.")
+            self._refuse_unless_any_can_run([values])
             self.folder.mkdir(parents=True, exist_ok=True)
             self.plan.save(self.folder)
         try:
             results, notes = self.launch(self._plan)
         except Exception:
             # Hydra has made the folder of a sweep that never began.
-            if self.folder.is_dir() and [path.name for path in self.folder.iterdir()] == [
-                "multirun.yaml"
-            ]:
+            if self.folder.is_dir() and [path.name for path in self.folder.iterdir()] == [MULTIRUN]:
                 shutil.rmtree(self.folder)
             raise
         if self.tunes and (trials := [result for result in results if result.value is not None]):
-            winner, note = self._winner(trials)
-            results, notes = [*results, winner], [note, *notes]
+            if len(set(map(problem_of, trials))) > 1:
+                (self.folder / TUNERS_CHOICE).unlink(missing_ok=True)
+                notes = ["There is no winner: the trials are of different problems.", *notes]
+            else:
+                winner, note = self._winner([run for run in trials if not run.breach] or trials)
+                results, notes = [*results, winner], [note, *notes]
         return results, self.folder, notes
 
     def launch(self, planner: Any) -> tuple[list[Result], list[str]]:
@@ -61,6 +72,8 @@ class Sweep:
         lost = "it never finished"
         if "LocalLauncher" in self.launcher:
             self.task.threads = 1  # it starts all of its jobs at once
+            # It also shows them no GPU, or all of them the machine's first.
+            self.task.environment = {VISIBLE_GPUS: os.environ.get(VISIBLE_GPUS)}
         try:
             with self._watching(), tempfile.TemporaryDirectory() as self.scratch:
                 if planner:
@@ -88,6 +101,8 @@ class Sweep:
         for number, words in enumerate(batch, known):
             place, composed = self.hydra.job(self.master, list(words), number)
             jobs[place] = values_of(composed, list(words))
+            if (self.folder / place / RESULT).exists():  # which the job would take for its own
+                refuse_if_used(self.folder / place)
         if len(jobs) < known + len(batch):
             raise BadInput("hydra.sweep.subdir must give each job a folder of its own.")
         if not known:
@@ -122,6 +137,8 @@ class Sweep:
 
                     build_device(device)
                 return
+            except RunFailed:
+                return  # the job is valid, and its own result will say why it has no answer
             except BadInput as refusal:
                 refusals.append(refusal)
         raise refusals[0]

@@ -14,17 +14,18 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from qrl.config.fields import plain
+from qrl.config.fields import flatten, plain
 from qrl.config.job import JobConfig
 from qrl.errors import BadInput, one_line
 from qrl.jobs.arguments import key_of
 from qrl.jobs.inputs import checked
 from qrl.jobs.requests import load_plugins, requested
-from qrl.results.folder import CONFIG, RESULT, claim, write, write_config
+from qrl.results.folder import CONFIG, RESULT, claim, good_result, read_config, write, write_config
 from qrl.results.record import Result
 from qrl.results.watching import Watcher
 
 REFUSED = "refused"  # the key under which a job's values say why they could not be worked out
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 
 
 def values_of(composed: DictConfig, overrides: list[str]) -> dict[str, Any]:
@@ -57,6 +58,8 @@ class Task:
     claims: str | None = None  # a folder, if each call takes jobs from the queue until it is empty
     results: dict[Path, Result] = field(default_factory=dict)  # of those run in this process
     threads: int | None = None  # each job's share, where a launcher does not share them out
+    # Variables that a launcher overwrites, as they were before it; None is one that was not set.
+    environment: dict[str, str | None] = field(default_factory=dict)
     parent: int = field(default_factory=os.getpid)
     refusal: BadInput | None = None  # of a single run
 
@@ -66,6 +69,11 @@ class Task:
     def __call__(self, composed: DictConfig) -> float:
         """Returns the value, for a tuner. That of a job that failed is the worst there is."""
         about = HydraConfig.get()
+        for name, value in self.environment.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
         self.find_plugins()
         in_sweep = about.mode == RunMode.MULTIRUN
         if self.queue:
@@ -107,20 +115,28 @@ class Task:
             sys.path.append(self.config_dir)
 
     def run(self, folder: Path, values: dict[str, Any], in_sweep: bool, turn: int = 0) -> Result:
-        """Outside a sweep, raises BadInput."""
+        """Outside a sweep, raises BadInput.
+
+        A cluster starts a pre-empted job again from the top. So a sweep's job that finds itself in
+        its folder goes on from its checkpoint, or gives the result if it had got that far.
+        """
         curve, ours = [], self.resumes
         try:
             config = config_of(values)
-            values = plain(config)
-            from qrl.jobs.run import Job
+            asked, values = values, plain(config)
+            ours = ours or (in_sweep and _began_in(folder, asked, values))
+            result = good_result(folder) if ours else None
+            if result is None:
+                from qrl.jobs.run import Job
 
-            threads = self.threads or int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
-            job = Job(config, folder, self.watcher, turn, threads)
-            folder.mkdir(parents=True, exist_ok=True)
-            (write_config if self.resumes else claim)(folder, values)
-            ours, drawn = True, self.watcher.plots and not in_sweep
-            result = job.run(drawn if config.plots is None else config.plots)
-            curve = job.bench.curve
+                threads = self.threads or int(os.environ.get("SLURM_CPUS_PER_TASK", 0))
+                job = Job(config, folder, self.watcher, turn, threads)
+                folder.mkdir(parents=True, exist_ok=True)
+                (write_config if ours else claim)(folder, values)
+                (folder / RESULT).unlink(missing_ok=True)  # that of a failure
+                ours, drawn = True, self.watcher.plots and not in_sweep
+                result = job.run(drawn if config.plots is None else config.plots)
+                curve = job.bench.curve
         except BrokenPipeError:
             raise
         except Exception as error:  # a user's own env or agent may raise anything
@@ -135,6 +151,23 @@ class Task:
         self.results[folder.absolute()] = result
         self.watcher.finished(result, curve, in_sweep)
         return result
+
+
+def _began_in(folder: Path, asked: dict[str, Any], values: dict[str, Any]) -> bool:
+    """Whether the folder's config is this job's, or was claimed and never written.
+
+    Keys that were left null do not count: a fit on another machine may round them otherwise.
+    """
+    if not (folder / CONFIG).exists():
+        return False
+    if not (folder / CONFIG).stat().st_size:
+        return not (folder / RESULT).exists()
+    saved, given = flatten(read_config(folder)), flatten(asked)
+    return all(
+        saved.get(key) == value
+        for key, value in flatten(values).items()
+        if value is None or given.get(key) is not None
+    )
 
 
 def failure(values: dict[str, Any], error: str, folder: Path) -> Result:

@@ -1,6 +1,7 @@
 """Run folders. They are data: reading one parses JSON, plain YAML and safetensors, and no more."""
 
 import csv
+import json
 import os
 import secrets
 from collections.abc import Iterator
@@ -92,12 +93,26 @@ def read_result(folder: Path) -> Result:
         return replace(Result.from_json((folder / RESULT).read_bytes()), run_dir=str(folder))
 
 
+def good_result(folder: Path) -> Result | None:
+    """There is none if the job failed or never finished, or if its file was cut short."""
+    try:
+        json.loads((folder / RESULT).read_bytes())
+    except (FileNotFoundError, ValueError, RecursionError):
+        return None
+    result = read_result(folder)
+    return result if result.ok else None
+
+
+def read_yaml(path: Path) -> Any:
+    text = path.read_bytes()
+    if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
+        raise ValueError("it holds an alias, which qrl never writes")
+    return yaml.safe_load(text)
+
+
 def read_config(folder: Path) -> dict[str, Any]:
     with reading(folder / CONFIG, yaml.YAMLError):
-        text = (folder / CONFIG).read_bytes()
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)):
-            raise ValueError("it holds an alias, which qrl never writes")
-        config = yaml.safe_load(text)
+        config = read_yaml(folder / CONFIG)
         for group in ("env", "simulator", "agent", "device"):
             if not str(config[group]["name"]).isidentifier():
                 raise ValueError(f"its {group} has no proper name")

@@ -2,12 +2,15 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from qrl.results.folder import PLAN, reading, write
+import yaml
 
+from qrl.results.folder import PLAN, read_yaml, reading, write
+
+MULTIRUN = "multirun.yaml"  # Hydra's own record of a sweep
 LAUNCHERS = "basic|joblib|submitit_local|submitit_slurm|slurm_cpu|slurm_gpu"
 SETTINGS = (
     "n_jobs|timeout_min|partition|account|qos|constraint|exclude|gres|cpus_per_task|gpus_per_node|"
@@ -23,9 +26,11 @@ REPLAYED = re.compile(
 class Plan:
     words: list[str]  # as they were typed
     jobs: dict[str, dict[str, Any]]  # each config, by its folder within the sweep's
+    # The launcher's config, however it was chosen. It is only ever compared, and never run.
+    launcher: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def launcher(self) -> list[str]:
+    def replayed(self) -> list[str]:
         return [word for word in self.words if REPLAYED.fullmatch(word)]
 
     def save(self, folder: Path) -> None:
@@ -42,4 +47,13 @@ class Plan:
             for place in jobs:
                 if not (folder / place).resolve().is_relative_to(folder.resolve()):
                     raise ValueError(f"its job {place} lies outside the sweep's folder")
-            return cls([str(word) for word in record["words"]], jobs)
+            launcher = dict(record.get("launcher") or _hydras_launcher(folder))
+            return cls([str(word) for word in record["words"]], jobs, launcher)
+
+
+def _hydras_launcher(folder: Path) -> dict[str, Any]:
+    """For a plan of format 1, which has no record of its own."""
+    try:
+        return dict(read_yaml(folder / MULTIRUN)["hydra"]["launcher"])
+    except (OSError, ValueError, TypeError, KeyError, yaml.YAMLError):
+        return {}

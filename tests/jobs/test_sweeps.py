@@ -45,6 +45,33 @@ def test_a_tuned_winner_is_valued_again_on_fresh_paths():
     assert "fresh paths" in tuned.table.notes[0]
 
 
+@pytest.mark.parametrize(
+    "searched",
+    [
+        "simulator.vol=0.2,0.4",
+        "env.strike=interval(90,110)",
+        "simulator=gbm,heston",
+        "case=max_call_2,max_call_3",
+        "experiment=longstaff_schwartz",
+    ],
+)
+def test_a_tuner_is_refused_whatever_changes_the_problem(searched):
+    with pytest.raises(qrl.BadInput, match="cannot be tuned"):
+        qrl.compare("hydra/sweeper=optuna", searched, "hydra.sweep.dir=none")
+    assert not Path("none").exists()
+
+
+def test_trials_of_different_problems_have_no_winner():
+    Path("experiment").mkdir()
+    Path("experiment/tied.yaml").write_text("# @package _global_\nsimulator:\n  vol: ${effort}")
+    tuned = qrl.compare(
+        *(*QUICK, "--config-dir", ".", "experiment=tied"),
+        *("hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "effort=interval(0.1,0.2)"),
+    )
+    assert len(tuned.results) == 2
+    assert "no winner" in tuned.table.notes[0]
+
+
 def test_a_sweep_of_nothing_but_bad_input_is_refused_and_leaves_nothing():
     with pytest.raises(qrl.BadInput, match=r"simulator\.vol"):
         qrl.compare("simulator.vol=-1,-2", "hydra.sweep.dir=none")
