@@ -14,7 +14,7 @@ from torch import Generator, Tensor
 from qrl.agents.playing import stretches
 from qrl.agents.protocol import Course, Progress
 from qrl.config.agents import DeepHedgingConfig
-from qrl.envs.hedging import Hedging, Paths, follow
+from qrl.envs.hedging import Hedging, Paths, follow, taper
 from qrl.envs.situations import HedgingSituation
 from qrl.numerics.network import Adam, Network, check_loss
 from qrl.numerics.recurrence import backward_sum
@@ -29,7 +29,9 @@ class BandPolicy:
     def edges(self, outputs: Tensor, seen: HedgingSituation) -> tuple[Tensor, Tensor]:
         """The centre, and the half-width with a sign that is of no account."""
         shift, width = outputs.unbind(-1)
-        return seen.delta + self.leeway / 2 * shift, self.leeway * self.costly * (width + 0.5)
+        leeway = self.leeway * taper(seen.worth, seen.env.knee)
+        centre = seen.delta + leeway / 2 * shift
+        return centre, leeway * (width + 0.5) if self.costly else torch.zeros_like(width)
 
     def band(self, seen: HedgingSituation) -> tuple[Tensor, Tensor | None]:
         centre, width = self.edges(self.network(seen.features), seen)
@@ -66,6 +68,7 @@ class DeepHedging:
                 slope = _slope(paths, positions, side)
                 if policy.costly:
                     slope = backward_sum(slope, 1 - side.abs().roll(-1, 0)).mul_(side.abs())
+                slope *= taper(paths.before.worth, env.knee)
                 slopes = torch.stack([slope / 2, -slope * side * width.sign()], -1)
                 optimiser.step(tape, slopes.flatten(0, 1) / env.width)
             loss = check_loss(

@@ -10,10 +10,13 @@ Splines in the state fit what a smooth outline of the payoff leaves of V and of 
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
+import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from qrl.envs.hedging import taper
 from qrl.envs.logs import Terms
 from qrl.envs.protocol import Dates
 from qrl.envs.situations import HedgingSituation
@@ -35,17 +38,19 @@ class QlbsPolicy:
     price: Tensor  # -Q at today's state and action, where the learner has a Q-function
 
     @classmethod
-    def zeros(cls, contract: Terms, cells: int, context: bool) -> "QlbsPolicy":
+    def zeros(cls, contract: Terms, cells: int, context: bool) -> Self:
         zeros, terms = contract.discount.new_zeros, TERMS if context else 1
         hedge, lean = (Spline.zeros((contract.steps,), cells, terms, contract.device) for _ in "ab")
         return cls(contract, zeros(contract.steps + 1, 1), hedge, lean, zeros(1))
 
+    def forward(self, t: Dates, level: Tensor) -> Tensor:
+        """The log of the forward price."""
+        contract = self.contract
+        return level + (contract.retained[t] * contract.discount[t] / contract.discount[-1]).log()
+
     def coordinate(self, t: Dates, level: Tensor) -> Tensor:
         """X, with its tails drawn in so that the spline's cells gather where the value bends."""
-        contract = self.contract
-        forward = (
-            level + (contract.retained[t] * contract.discount[t] / contract.discount[-1]).log()
-        )
+        forward = self.forward(t, level)
         return forward / (forward.abs() + 2 * self.width[t] + self.width[0] / 10 + 1e-9)
 
     def outline(self, t: Dates, worth: Tensor) -> tuple[Tensor, Tensor]:
@@ -58,10 +63,26 @@ class QlbsPolicy:
     def bet(self, lean: Tensor, price: Tensor) -> Tensor:
         return lean / (2 * (self.contract.risk_aversion or 1) * price.clamp_min(1e-6))
 
+    def correction(self, t: int | slice, x: Tensor, terms: Tensor | None, worth: Tensor) -> Tensor:
+        """The shares that the spline adds to the outline's."""
+        return self.hedge[t](x, terms) * taper(worth, self.contract.knee)
+
+    def locate(self, seen: HedgingSituation) -> Tensor:
+        """The splines' coordinate."""
+        return self.coordinate(seen.t, seen.level)
+
+    def start(self, seen: HedgingSituation) -> tuple[Tensor, Tensor]:
+        """The value and the hedge that the splines correct."""
+        return self.outline(seen.t, seen.worth)
+
+    def value_terms(self, seen: HedgingSituation) -> Tensor | None:
+        """What the splines of the value multiply."""
+        return first_terms(seen.terms)
+
     def band(self, seen: HedgingSituation) -> tuple[Tensor, None]:
         assert not isinstance(seen.t, Tensor)
-        x, terms = self.coordinate(seen.t, seen.level), first_terms(seen.terms)
-        hedge = self.outline(seen.t, seen.worth)[1] + self.hedge[seen.t](x, terms)
+        x, terms = self.locate(seen), first_terms(seen.terms)
+        hedge = self.start(seen)[1] + self.correction(seen.t, x, terms, seen.worth)
         if seen.env.config.hedge == "drift":
             hedge += self.bet(self.lean[seen.t](x, terms), seen.price)
         return hedge, None
@@ -73,3 +94,31 @@ class QlbsPolicy:
             for part, tensor in vars(getattr(self, name)).items()
         }
         return splines | {"width": self.width, "price": self.price}
+
+
+class FromDelta(QlbsPolicy):
+    """Where the vol moves, the splines correct Black-Scholes at each state's own variance.
+
+    No one outline is close both where the vol has died away and where it has grown tenfold.
+    """
+
+    def locate(self, seen: HedgingSituation) -> Tensor:
+        forward = self.forward(seen.t, seen.level)
+        return forward / (forward.abs() + 2 * self._deviation(seen) + 1e-9)
+
+    def start(self, seen: HedgingSituation) -> tuple[Tensor, Tensor]:
+        return seen.european, seen.delta
+
+    def correction(self, t: int | slice, x: Tensor, terms: Tensor | None, worth: Tensor) -> Tensor:
+        return self.hedge[t](x, terms).clamp_(-1, 1) * taper(worth, self.contract.knee)
+
+    def value_terms(self, seen: HedgingSituation) -> Tensor:
+        """They are sized as the option's time value, which vanishes with the price or the vol."""
+        size = torch.tanh(self.forward(seen.t, seen.level).exp()) * self._deviation(seen)
+        assert seen.terms is not None
+        return seen.terms[..., :TERMS] * (size / (self.width[seen.t].tanh() + 1e-9))[..., None]
+
+    @staticmethod
+    def _deviation(seen: HedgingSituation) -> Tensor:
+        """Of the log price until expiry, levelled off where the option's value levels off."""
+        return seen.variance.sqrt().tanh_()

@@ -7,13 +7,20 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.agents.protocol import Course, Progress
-from qrl.agents.qlbs import QlbsPolicy, first_terms
+from qrl.agents.qlbs import FromDelta, QlbsPolicy, first_terms
 from qrl.agents.rewinding import backwards
 from qrl.config.agents import QlbsConfig
-from qrl.envs.hedging import Hedging
+from qrl.envs.hedging import Hedging, taper
 from qrl.envs.logs import Terms
 from qrl.envs.situations import HedgingSituation
 from qrl.numerics.regression import Spline, SplineRegression
+
+# Under a vol that moves: the smoothing and the pull to delta, in observations. They settle the
+# splines where few paths go, and blur them a little elsewhere.
+SMOOTHING, RIDGE = 0.3, 0.03
+# The most that one state counts in the fit of the hedge, in usual states. Counting by variance is
+# what the objective does, but without a limit a few paths would decide the fit.
+HEAVIEST = 10.0
 
 
 @dataclass(frozen=True)
@@ -22,7 +29,7 @@ class QlbsDp:
 
     def untrained(self, env: Hedging) -> QlbsPolicy:
         context = env.example().terms is not None
-        return QlbsPolicy.zeros(
+        return (FromDelta if env.from_delta else QlbsPolicy).zeros(
             Terms.of(env), self.config.cells or (16 if context else 32), context
         )
 
@@ -32,13 +39,13 @@ class QlbsDp:
         cells, count = policy.hedge.pieces.shape[-2:]
         paths = self.config.paths or max(round((1500 if count == 1 else 3000) * course.effort), 100)
         regression = SplineRegression(cells, count, 0.01, env.device)
+        if env.from_delta:
+            regression = SplineRegression(cells, count, SMOOTHING, env.device, RIDGE)
         floor = 1e-8 * float(env.width) ** 2 / env.steps  # on the variance, for an absorbed price
         rule, rest = env.quadrature(max(env.draws, 16)), None
         for dates, states in backwards(env, paths, rule.draws, rng):
             block = env.observe(dates, states[:-1])
-            systems = regression.factorise(
-                policy.coordinate(dates, block.level), first_terms(block.terms)
-            )
+            systems = regression.factorise(policy.locate(block), policy.value_terms(block))
             mean_moves = env.mean_move(block)
             for t in reversed(range(dates.start, dates.stop)):
                 index = block.index(t)
@@ -47,7 +54,7 @@ class QlbsDp:
                     systems[index],
                     mean_moves[index],
                 )
-                value, shares = policy.outline(t, seen.worth)
+                value, shares = policy.start(seen)
                 parts = zip(
                     *env.successors(slice(t, t + 1), states[index, None], rule, rng), strict=True
                 )
@@ -63,22 +70,37 @@ class QlbsDp:
                 move -= (weight * move).sum(0)
                 variance = (weight * move * move).sum(0).clamp_min_(floor)
                 hedge, lean = (weight * move * left).sum(0) / variance, torch.zeros_like(variance)
-                policy.hedge[t] = system.fit(hedge)
+                narrowed = taper(seen.worth, env.knee)
+                if env.from_delta:
+                    # Where the price can hardly move, the ratio is noise and the hedge is moot.
+                    hedge = hedge.clamp(-narrowed, narrowed)
+                    say = _root_weights(variance * narrowed**2)
+                    terms = first_terms(seen.terms)
+                    assert terms is not None
+                    weighted = regression.factorise(policy.locate(seen), terms * say[:, None])
+                else:
+                    say, weighted = torch.ones_like(hedge), system
+                policy.hedge[t] = weighted.fit(hedge / narrowed * say)
                 if env.config.hedge == "drift":
                     lean = mean_move * seen.worth / variance
-                    policy.lean[t] = system.fit(lean)
+                    policy.lean[t] = weighted.fit(lean * say)
                 target = (weight * left).sum(0) - (hedge + policy.bet(lean, seen.price)) * mean_move
                 rest = system.fit(target)
                 if t % math.ceil(env.steps / 12) == 0:
-                    error = rest(policy.coordinate(t, seen.level), first_terms(seen.terms)) - target
+                    error = rest(policy.locate(seen), policy.value_terms(seen)) - target
                     loss = float((error / env.width).square().mean())
                     course.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
         return policy
 
 
+def _root_weights(variance: Tensor) -> Tensor:
+    """For a regression that counts each state by its variance, up to a limit."""
+    return (variance / variance.mean()).clamp_max_(HEAVIEST).sqrt_()
+
+
 def _value(policy: QlbsPolicy, rest: Spline | None, seen: HedgingSituation) -> Tensor:
     """The fitted value. At expiry the outline is the payoff, and nothing is left over."""
-    value = policy.outline(seen.t, seen.worth)[0]
+    value = policy.start(seen)[0]
     if rest is None:
         return value
-    return value + rest(policy.coordinate(seen.t, seen.level), first_terms(seen.terms))
+    return value + rest(policy.locate(seen), policy.value_terms(seen))

@@ -1,7 +1,8 @@
 """Benchmarks for hedging at a constant vol, by backward recursion on a grid."""
 
 import math
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from qrl.config.options import HedgingConfig
 from qrl.config.simulators import GbmConfig, Market, MarkovChainConfig
 
 MOST_ENTROPIC_STEPS = 400
+# The largest deviation of the log price at expiry. Beyond it squared prices swamp double precision
+# under qlbs, and the entropic grid outgrows memory.
+WIDEST = {"qlbs": 5.5, "entropic": 3.0}
+# The entropic grid is solved again with shocks cut off at this many deviations, and with room for
+# this many times the bet on the drift and this much more than delta's range. More takes longer.
+WIDER_CUT, WIDER_BET, WIDER_RANGE = 8.0, 2.0, 0.1
+USEFUL = 0.01  # the largest error of a benchmark, as a share of its value or of a typical option's
 
 
 def black_scholes(problem: Problem) -> float:
@@ -34,26 +42,40 @@ def reference(problem: Problem) -> Reference:
     if not isinstance(market, GbmConfig):
         return Reference(beside=beside, why=f"none is known under simulator={market.name}")
     deviation = market.typical_vol(0) * math.sqrt(contract.maturity / contract.steps)
-    if contract.objective == "qlbs":
-        fineness = min(max(400 / math.sqrt(contract.steps) / contract.steps**0.25, 3), 200)
-        own, coarse = (
-            _qlbs(contract, market, Normal(deviation, contract.steps, fineness / k)) for k in (1, 2)
-        )
-        value = own.pop("value")
-        error = abs(value - coarse["value"])
-        return Reference("quadrature", value, error, beside, own, optimal=False)
     if contract.objective == "cvar":
         return Reference(beside=beside, why="the best cvar hedge depends on the whole path")
-    if contract.steps > MOST_ENTROPIC_STEPS:
+    if contract.objective == "entropic" and contract.steps > MOST_ENTROPIC_STEPS:
         return Reference(beside=beside, why=f"the grid takes {MOST_ENTROPIC_STEPS} steps at most")
+    total = deviation * math.sqrt(contract.steps)
+    if total > WIDEST[contract.objective]:
+        return Reference(beside=beside, why="the price ranges too widely for the grid")
+    solve = _by_quadrature if contract.objective == "qlbs" else _by_programme
+    known = replace(solve(contract, market, deviation), beside=beside)
+    if not known.error <= USEFUL * max(abs(known.value), total * contract.strike / 10):
+        return Reference(beside=beside, why="the grid's value depends on its spacing or its limits")
+    return known
+
+
+def _by_quadrature(contract: HedgingConfig, market: Market, deviation: float) -> Reference:
+    fineness = min(max(400 / math.sqrt(contract.steps) / contract.steps**0.25, 3), 200)
+    own = _qlbs(contract, market, Normal(deviation, contract.steps, fineness))
+    coarse = _qlbs(contract, market, Normal(deviation, contract.steps, fineness / 2, WIDER_CUT))
+    value = own.pop("value")
+    return Reference("quadrature", value, abs(value - coarse["value"]), own=own, optimal=False)
+
+
+def _by_programme(contract: HedgingConfig, market: Market, deviation: float) -> Reference:
+    """Two grids that share their limits share what those cost, so a third has wider ones."""
     fineness = max(20 / contract.steps**0.55, 1.4)
-    (fine, band), (rough, _) = (
-        _entropic(contract, market, Normal(deviation, contract.steps, fineness / k), round(200 / k))
-        for k in (1, 1.5)
-    )
-    # Both grids' errors are of second order.
+    lattice = partial(Normal, deviation, contract.steps)
+    fine, band = _entropic(contract, market, lattice(fineness), 200)
+    rough, _ = _entropic(contract, market, lattice(fineness / 1.5), 133)
+    wider, _ = _entropic(contract, market, lattice(fineness / 1.5, WIDER_CUT), 133, wider=True)
+    # Both grids' errors are of second order. What limits still wider would add is taken to be as
+    # much again as these did.
     correction = (fine - rough) / (1.5**2 - 1)
-    return Reference("grid_programme", fine + correction, abs(correction), beside, policy=band)
+    error = abs(correction) + 2 * abs(wider - rough)
+    return Reference("grid_programme", fine + correction, error, policy=band)
 
 
 def _step(contract: HedgingConfig, market: Market) -> tuple[float, float]:
@@ -103,7 +125,7 @@ def _qlbs(contract: HedgingConfig, market: Market, lattice: Lattice) -> dict[str
 
 
 def _entropic(
-    contract: HedgingConfig, market: Market, lattice: Normal, positions: int
+    contract: HedgingConfig, market: Market, lattice: Normal, positions: int, wider: bool = False
 ) -> tuple[float, tuple[Array, Array, Array]]:
     """The least entropic risk, and the prices and the no-trade band half way to expiry."""
     (g, c), aversion = _step(contract, market), contract.risk_aversion * contract.strike
@@ -114,6 +136,10 @@ def _entropic(
     most = contract.sign * math.exp(max(-market.dividends[0] * contract.maturity, 0))
     low, high = min(most, 0) + min(bet, 0), max(most, 0) + max(bet, 0)
     spacing = (high - low) / positions
+    if wider:
+        low += (WIDER_BET - 1) * min(bet, 0) - WIDER_RANGE
+        high += (WIDER_BET - 1) * max(bet, 0) + WIDER_RANGE
+        positions = math.ceil((high - low) / spacing)
     flat = math.ceil(-low / spacing) + 2
     held = spacing * (np.arange(positions + 6) - flat)
 

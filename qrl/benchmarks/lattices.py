@@ -23,13 +23,18 @@ class Lattice(Protocol):
 
 
 class Normal:
-    """Normal steps, by the trapezoid rule on `fineness` nodes to a deviation."""
+    """Normal steps, by the trapezoid rule on `fineness` nodes to a deviation.
 
-    def __init__(self, deviation: float, steps: int, fineness: float) -> None:
+    Each step, and their sum, is cut off `cut` deviations beyond where a squared price has its mass.
+    """
+
+    def __init__(
+        self, deviation: float, steps: int, fineness: float, cut: float = DEVIATIONS
+    ) -> None:
         spacing, total = deviation / fineness, deviation * math.sqrt(steps)
-        reach = math.ceil((DEVIATIONS + 2 * total) * total / spacing)
+        reach = math.ceil((cut + 2 * total) * total / spacing)
         self.grid = spacing * np.arange(-reach, reach + 1.0)
-        self.half = math.ceil((DEVIATIONS + 2 * deviation) * fineness)
+        self.half = math.ceil((cut + 2 * deviation) * fineness)
         moves = spacing * np.arange(-self.half, self.half + 1.0)
         weights = np.exp(-((moves / deviation) ** 2) / 2)
         self.weights, self.returns = weights / weights.sum(), np.expm1(moves)

@@ -85,7 +85,7 @@ class QlbsConfig(AgentConfig):
 @dataclass(frozen=True)
 class QlbsFqiConfig(QlbsConfig):
     log: str | None = text()
-    actions: str = choice("on_policy", "random")
+    actions: str = choice("on_policy", "random", "logged")
     noise: float = number(0, 10)
 
 

@@ -23,6 +23,20 @@ if TYPE_CHECKING:
     from qrl.envs.hedging_game import HedgingGame
 
 
+# Learned positions close in on their starting rule above this multiple of the spot or the strike.
+# A lower one would bend ordinary hedges; a higher one leaves more to rare, huge prices.
+TAPER_FROM = 2.0
+
+
+def taper(worth: Tensor, knee: float) -> Tensor:
+    """A factor on a learned number of shares that keeps their worth below about `knee`.
+
+    What a hedge leaves of an option is bounded by the strike, so the best correction to it is a
+    bounded sum of money. A fixed error in shares has no bound, and rare prices would decide the ask.
+    """
+    return (knee / worth).clamp_max_(1)
+
+
 class Hedger(Protocol):
     def band(self, seen: HedgingSituation) -> tuple[Tensor, Tensor | None]:
         """The position that it wants, and how far from that it lets the held one be, if at all."""
@@ -44,6 +58,10 @@ class Hedging(Contract[HedgingSituation]):
         self.carry = torch.exp((dividend - market.rate) * self.dt)
         # A step's variance is part of Var(Pi_t) at every date up to its own.
         self.weight = (1 / self.discount).cumsum(0)
+        corner = float(self.discount[-1] / self.retained[0].clamp_min(1e-30))
+        self.knee = TAPER_FROM * max(problem.simulator.spots[0] / self.config.strike, corner)
+        # Whether qlbs_dp corrects delta, which follows a vol that moves, or a fixed outline.
+        self.from_delta = self.example().terms is not None
 
     @classmethod
     def build(cls, problem: Problem, device: torch.device) -> "Hedging":

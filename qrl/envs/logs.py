@@ -18,10 +18,13 @@ class Terms:
     discount: Tensor
     retained: Tensor
     risk_aversion: float
+    knee: float  # the worth of a share above which a learned position tapers
 
     @classmethod
     def of(cls, env: Hedging) -> "Terms":
-        return cls(env.sign, env.steps, env.device, env.discount, env.retained, env.risk_aversion)
+        return cls(
+            env.sign, env.steps, env.device, env.discount, env.retained, env.risk_aversion, env.knee
+        )
 
 
 @dataclass(frozen=True)

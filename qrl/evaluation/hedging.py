@@ -9,7 +9,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.envs.hedging import Hedging, Paths
-from qrl.evaluation.estimates import Array, Estimate, Estimator, as_array, mean_and_error
+from qrl.evaluation.estimates import Array, Estimate, as_array, mean_and_error
 
 Hedge = Callable[[Paths], Tensor]  # the positions along some paths
 
@@ -19,8 +19,12 @@ def chunk_of(env: Hedging) -> int:
     return max(min(env.block // 8, 32 * env.block // (env.steps * max(env.noises, 4))), 64)
 
 
+def paths_from(env: Hedging, noise: Tensor) -> Paths:
+    return Paths(env, env.path(0, env.start(noise.shape[1]), noise))
+
+
 def fresh_paths(env: Hedging, paths: int, rng: Generator) -> Paths:
-    return Paths(env, env.walk(0, env.steps, env.start(paths), rng)[0])
+    return paths_from(env, env.noise(env.steps, env.start(paths), rng))
 
 
 def losses_of(env: Hedging, hedges: list[Hedge], paths: int, rng: Generator) -> Array:
@@ -44,6 +48,11 @@ def tail_terms(losses: Array, level: float) -> Array:
     return edge + np.maximum(losses - edge, 0) / (1 - level) - losses
 
 
+def entropic_risk(losses: Array, aversion: float) -> float:
+    worst = losses.max()
+    return worst + math.log1p(np.expm1(aversion * (losses - worst)).mean()) / aversion
+
+
 @dataclass(frozen=True)
 class Ask:
     """E[Pi_0] + lambda sum_t g^t E[Var(Pi_t | F_t)].
@@ -60,13 +69,26 @@ class Ask:
     def chunk(self) -> int:
         return chunk_of(self.env) // 2
 
-    def sample(self, paths: int, rng: Generator) -> Tensor:
-        env, start = self.env, self.env.start(2 * paths)
-        noise = env.noise(env.steps, start, rng)
+    def ask(self, mean: float) -> float:
+        """Given the mean of the terms."""
+        return mean
+
+    def effect(self, change: float) -> float:
+        """On the ask, of a change in that mean."""
+        return change
+
+    def rows(self, noise: Tensor, rng: Generator) -> Tensor:
+        """The terms of the ask, of the mean cost and of the risk premium: (3, paths)."""
+        twins = self.env.noise(self.env.steps, self.env.start(noise.shape[1]), rng)
+        return self._on_twins(torch.cat([noise, twins], 1), rng)[0]
+
+    def _on_twins(self, noise: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
+        """Those rows, and Pi_t at every date. The second half of the noise is the twins'."""
+        env, paths = self.env, noise.shape[1] // 2
         fork = torch.randint(env.steps, (paths,), generator=rng, device=env.device)
         shared = torch.arange(env.steps, device=env.device)[:, None] < fork
         noise[:, paths:].lerp_(noise[:, :paths], shared[..., None].float())
-        both = Paths(env, env.path(0, start, noise))
+        both = paths_from(env, noise)
         positions = self.hedge(both)
         # Pi_t at every date: the payoff, less the gains from t on.
         gains = torch.cat([-positions * both.move, both.seen.payoff[-1:]])
@@ -76,8 +98,11 @@ class Ask:
         steps = (env.weight[:-1].T @ luck.square_()).view(2, -1).mean(0)
         risk = env.risk_aversion * (steps + apart / 2 * env.steps / env.discount[fork, 0])
         cost = (loss - martingale).mean(0)
-        rows = torch.stack([cost + risk, cost, risk])
-        across = portfolio[:, :paths].double()
+        return torch.stack([cost + risk, cost, risk]), portfolio[:, :paths].double()
+
+    def sample(self, paths: int, rng: Generator) -> Tensor:
+        env = self.env
+        rows, across = self._on_twins(env.noise(env.steps, env.start(2 * paths), rng), rng)
         return torch.stack(
             [
                 torch.cat([rows.sum(1), across.sum(1)]),
@@ -116,13 +141,28 @@ class RiskMeasure:
     def measure(self, mean: float, error: float) -> tuple[float, float]:
         return mean, error
 
-    def sample(self, paths: int, rng: Generator) -> Tensor:
-        drawn = fresh_paths(self.env, paths, rng)
+    def bias(self, mean: float, beyond: float) -> float:
+        """That the pivot causes, given the mean term and the share of the losses beyond it."""
+        return 0.0
+
+    def ask(self, mean: float) -> float:
+        """Given the mean of the terms."""
+        return self.pivot + self.measure(mean, 0.0)[0]
+
+    def effect(self, change: float) -> float:
+        """On the ask, of a change in that mean."""
+        return self.measure(change, 0.0)[0]
+
+    def rows(self, noise: Tensor, rng: Generator) -> Tensor:
+        """Each path's term, cost, costs of trading, and whether it is beyond the pivot."""
+        drawn = paths_from(self.env, noise)
         positions = self.hedge(drawn)
         loss, luck = drawn.loss(positions).double(), drawn.luck(positions).sum(0)
-        rows = torch.stack(
-            [self.term(loss - self.pivot, luck), loss - luck, drawn.costs(positions).sum(0)]
-        )
+        term, costs = self.term(loss - self.pivot, luck), drawn.costs(positions).sum(0)
+        return torch.stack([term, loss - luck, costs, loss > self.pivot])
+
+    def sample(self, paths: int, rng: Generator) -> Tensor:
+        rows = self.rows(self.env.noise(self.env.steps, self.env.start(paths), rng), rng)
         return torch.stack([rows.sum(1), rows.square().sum(1)])
 
     def summarise(self, sums: Array, paths: int) -> Estimate:
@@ -134,6 +174,7 @@ class RiskMeasure:
             "risk_premium": self.pivot + excess - mean[1],
             "trading_costs": mean[2],
             "trading_costs_stderr": error[2],
+            "bias": self.bias(mean[0], mean[3]),
         }
         return Estimate(self.pivot + excess, stderr, paths, beside)
 
@@ -157,14 +198,17 @@ class Cvar(RiskMeasure):
     def term(self, excess: Tensor, luck: Tensor) -> Tensor:
         return excess.relu() / (1 - self.env.config.level)
 
+    def bias(self, mean: float, beyond: float) -> float:
+        """The formula is too high where the pivot misses the quantile: by this, if the tail is
+        exponential."""
+        ratio = beyond / (1 - self.env.config.level)
+        return mean * (1 - (1 + math.log(ratio)) / ratio) if ratio else 0.0
 
-def objective(env: Hedging, hedge: Hedge, pilot: Array) -> Estimator:
+
+def objective(env: Hedging, hedge: Hedge, pilot: Array) -> Ask | RiskMeasure:
     """The estimator of the env's objective, given the hedge's losses on other paths."""
     if env.config.objective == "qlbs":
         return Ask(env, hedge)
     if env.config.objective == "cvar":
         return Cvar(env, hedge, float(np.quantile(pilot, env.config.level)))
-    aversion, worst = env.risk_aversion, pilot.max()
-    return Entropic(
-        env, hedge, worst + math.log1p(np.expm1(aversion * (pilot - worst)).mean()) / aversion
-    )
+    return Entropic(env, hedge, entropic_risk(pilot, env.risk_aversion))

@@ -52,15 +52,17 @@ class SplineRegression:
     """Penalised least squares for one size of spline, in time linear in paths.
 
     A penalty on second differences bridges the cells that hold little data (Eilers and Marx's
-    P-splines). `smoothing` is its weight, counted in observations.
+    P-splines). `smoothing` is its weight, counted in observations, and `ridge` that of a pull to 0.
     """
 
-    def __init__(self, cells: int, terms: int, smoothing: float, device: torch.device) -> None:
+    def __init__(
+        self, cells: int, terms: int, smoothing: float, device: torch.device, ridge: float = 1e-7
+    ) -> None:
         self.cells, self.terms, self.size = cells, terms, (cells + 2) * terms
         self.polynomials = torch.tensor(PIECES, dtype=torch.float64, device=device)
         identity = torch.eye(self.size, dtype=torch.float64, device=device)
         bends = identity[2 * terms :] - 2 * identity[terms:-terms] + identity[: -2 * terms]
-        self.penalty = smoothing * bends.T @ bends + 1e-7 * identity
+        self.penalty = smoothing * bends.T @ bends + ridge * identity
         # A cell touches 3 * terms neighbouring coefficients: where its sums go in the system.
         self.columns = torch.arange(self.size, device=device).unfold(0, 3 * terms, terms)
         self.entries = (self.columns[:, :, None] * self.size + self.columns[:, None, :]).flatten()

@@ -2,20 +2,30 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from qrl.agents.protocol import Policy
 from qrl.benchmarks.hedging import reference
 from qrl.benchmarks.reference import Reference
 from qrl.envs.hedging import Hedger, Hedging, hedge_of
+from qrl.errors import RunFailed
 from qrl.evaluation import hedging as measures
-from qrl.evaluation.estimates import FEWEST_PATHS, Array, Estimate, Goal, estimate, student_975
+from qrl.evaluation.estimates import (
+    FEWEST_PATHS,
+    Array,
+    Estimate,
+    Goal,
+    Progress,
+    estimate,
+    student_975,
+)
+from qrl.evaluation.hedge_checks import CheckedAsk, lead
 from qrl.referees import records
-from qrl.referees.now import state_now
+from qrl.referees.hedging_advice import Advice, position_of
 from qrl.referees.protocol import Referee
+from qrl.results.agreement import DEVIATIONS
 from qrl.results.record import Result
 from qrl.rules.hedging import Delta, WhalleyWilmott
 from qrl.training.policies import Learned
@@ -30,6 +40,10 @@ WORK, CONTROLLED_WORK = 1.5e8, 3e9
 # That error, as a share of the ask, and the most that it may be as one of the strike.
 ERRORS = {"qlbs": (2.5e-4, 1), "entropic": (2e-4, 9e-6), "cvar": (1e-3, 1)}
 CURVE_PATHS, CURVE_WORK = 2048, 10**6
+# The paths and the work that compare a learned hedge with delta: more would find smaller leads.
+LEAD_PATHS, LEAD_WORK = 16_384, 5e6
+TAIL_PATHS = 20  # the fewest losses beyond cvar's quantile that it is estimated from
+BELOW_BENCHMARK = 1e-3  # the share by which a qlbs ask may be below its benchmark without a note
 RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott()}
 
 
@@ -39,7 +53,7 @@ class HedgingReferee(Referee):
         self.env, self.strike = Hedging(self.problem, bench.device), self.problem.env.strike
         if self.saved:
             self.refuse_other_observations(self.env, self.saved.env.contract)
-        self.now = state_now(self.config, self.problem, self.env) if self.config.now else None
+        self.advice = Advice(self.config, self.env) if self.config.now else None
         self.rules = {name: partial(hedge_of, self.env, rule) for name, rule in RULES.items()}
 
     def assess(self) -> Result:
@@ -57,22 +71,32 @@ class HedgingReferee(Referee):
             found = estimate(measures.objective(env, hedge, pilot), Goal(paths, paths), rng)
             return float(found.mean * self.strike), float(found.stderr * self.strike)
 
-        self.learned = learned = self.saved or bench.train(lesson, view, glance=glance, given=log)
+        trained = learned = self.saved or bench.train(lesson, view, glance=glance, given=log)
+        hedge, losses, checked = partial(hedge_of, learned.env, learned.policy), None, None
+        if not recorded:
+            with bench.stage("evaluate"):
+                losses = self.sample(hedge)
+                checked = self._checked(hedge, losses[0])
+            if not self.saved and env.config.hedge == "risk":
+                learned = self.no_worse_than_rule(trained, partial(self._lead, checked, losses[1]))
+            if learned is not trained:
+                hedge, losses[0] = self.rules["delta"], losses[1]
+                checked = self._checked(hedge, losses[0])
+        self.learned = learned
         bench.keep(learned)
-        hedge = partial(hedge_of, learned.env, learned.policy)
         with bench.stage("evaluate") as progress:
-            if recorded:
+            if checked is None:
                 found, losses = records.held_out(bench, env, lesson, hedge, self.rules["delta"])
                 notes.append(
                     "Valued on the log's held-out paths, each scaled to start at the spot."
                 )
             else:
-                found, losses = self._on_fresh_paths(hedge, progress)
+                found = self._on_fresh_paths(checked, losses, progress)
             money = found.beside | self._spreads(losses)
             if log:
                 money["logged_std_cost"] = records.logged_spread(log, env)
-            if lesson.view == "log":
-                money["q_price"] = float(learned.policy.price)
+            if lesson.view == "log" and not trained.is_rule:
+                money["q_price"] = float(trained.policy.price)
         metrics = {name: figure * self.strike for name, figure in money.items()}
         if (history := self.problem.simulator.history) and not self.saved:
             tested, remark = records.backtested(bench, lesson, history, RULES["delta"])
@@ -86,7 +110,12 @@ class HedgingReferee(Referee):
             math.hypot(found.stderr, env.rounding()) * self.strike,
         )
         half = student_975(found.paths - 1) * stderr
-        metrics |= {"initial_hedge": self._position(0, env.start(1), 0.0), "paths": found.paths}
+        first = position_of(learned, env, 0, env.start(1), 0.0)
+        metrics |= {"initial_hedge": first, "paths": found.paths}
+        notes += self._on_the_qlbs_ask(value, stderr, metrics, known)
+        if self.advice:
+            advised, remark = self.advice.given_by(learned)
+            metrics, notes = metrics | advised, [*notes, remark]
         contract = self.problem.env
         return self.result(
             known,
@@ -94,7 +123,7 @@ class HedgingReferee(Referee):
             value=value,
             stderr=stderr,
             interval=(value - half, value + half),
-            metrics=metrics | self._advice(notes),
+            metrics=metrics,
             notes=notes,
             caption=f"{contract.objective} ask, {contract.steps} step{'s' * (contract.steps > 1)}",
             unit=self.strike,
@@ -112,12 +141,26 @@ class HedgingReferee(Referee):
         hedges: list[measures.Hedge] = [hedge, self.rules["delta"]]
         if env.config.cost:
             hedges.append(self.rules["whalley_wilmott"])
+        if env.config.objective == "cvar":
+            paths = max(paths, TAIL_PATHS / (1 - env.config.level))
         return measures.losses_of(
             env, hedges, max(int(paths), FEWEST_PATHS), self.bench.stream("spread")
         )
 
-    def _on_fresh_paths(self, hedge: measures.Hedge, progress: Any) -> tuple[Estimate, Array]:
-        env, config, losses = self.env, self.config, self.sample(hedge)
+    def _checked(self, hedge: measures.Hedge, pilot: Array) -> CheckedAsk:
+        return CheckedAsk.of(self.env, hedge, pilot, self.bench.stream("tails"))
+
+    def _lead(self, own: CheckedAsk, pilot: Array, rule: Learned) -> tuple[float, float]:
+        env = self.env
+        paths = min(max(int(LEAD_WORK / (env.steps * env.cost)), FEWEST_PATHS), LEAD_PATHS)
+        rival = self._checked(partial(hedge_of, rule.env, rule.policy), pilot)
+        ahead, error = lead(own, rival, paths, self.bench.stream("rule"))
+        return ahead * self.strike, error * self.strike
+
+    def _on_fresh_paths(self, checked: CheckedAsk, losses: Array, progress: Progress) -> Estimate:
+        env, config = self.env, self.config
+        if not checked.sound:
+            raise RunFailed(checked.refusal(self.bench.stream("tails")))
         work = CONTROLLED_WORK if env.lognormal else WORK
         most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
         share, widest = ERRORS[env.config.objective]
@@ -128,14 +171,39 @@ class HedgingReferee(Referee):
             Goal.of(config.eval, self.strike, default),
             partial(self.bench.stream, "evaluate"),
         )
-        found = estimate(measures.objective(env, hedge, losses[0]), goal, rng(), progress)
+        found = checked.with_full_error(estimate(checked.estimator, goal, rng(), progress))
         if env.config.objective != "qlbs":
             # The same goal draws the same paths, and a rule needs no more of them than the policy.
             same = Goal(goal.fewest, min(found.paths, 100_000), lambda mean: 0.0)
             for (name, rule), pilot in zip(self.rules.items(), losses[1:], strict=False):
-                theirs = estimate(measures.objective(env, rule, pilot), same, rng())
+                rival = self._checked(rule, pilot)
+                if not rival.sound:
+                    self.notes.append(f"No ask for {name}: paths too rare to sample decide it.")
+                    continue
+                theirs = rival.with_full_error(estimate(rival.estimator, same, rng()))
                 found.beside.update({name: theirs.mean, f"{name}_stderr": theirs.stderr})
-        return found, losses
+        return found
+
+    def _on_the_qlbs_ask(
+        self, value: float, stderr: float, metrics: dict[str, float], known: Reference
+    ) -> list[str]:
+        """Notes on an ask that would surprise."""
+        contract, notes = self.env.config, []
+        if contract.hedge == "drift" and self.learned.policy.tensors():
+            notes.append(
+                "env.hedge=drift adds to the hedge a bet on the drift, which grows as 1 / "
+                f"env.risk_aversion. The ask is a mean cost of {metrics['mean_cost']:.4g}, net of "
+                f"the bet's gain, plus {metrics['risk_premium']:.4g} for risk. The bet counts its "
+                "variance at one date and the ask at every earlier one too, so this is no price of "
+                "the option alone: env.hedge=risk gives that."
+            )
+        allowed = BELOW_BENCHMARK * abs(value) + DEVIATIONS * stderr + known.error
+        if contract.objective == "qlbs" and known.name and known.value - value > allowed:
+            notes.append(
+                f"This ask is {known.value - value:.3g} below the benchmark, which values the exact "
+                f"env.hedge={contract.hedge} rule and is no optimum. So this policy is not that rule."
+            )
+        return notes
 
     def _spreads(self, losses: Array) -> dict[str, float]:
         figures = {}
@@ -148,37 +216,6 @@ class HedgingReferee(Referee):
                 figures[prefix + name] = terms.mean()
                 figures[f"{prefix}{name}_stderr"] = terms.std() / math.sqrt(len(loss))
         return figures
-
-    def _position(self, t: int, state: torch.Tensor, held: float) -> float:
-        view = self.learned.env
-        state = view.contract.adopt(state, self.env.market)[None]
-        return float(
-            view.positions(self.learned.policy, slice(t, t + 1), state, state.new_full((1,), held))
-        )
-
-    def _advice(self, notes: list[str]) -> dict[str, float]:
-        if not self.now:
-            return {}
-        (t, state), shares, options = (
-            self.now,
-            self.config.now.shares or 0.0,
-            self.config.now.options or 1.0,
-        )
-        t = min(t, self.env.steps - 1)
-        position = self._position(t, state, shares / options) * options
-        # Inside its band the policy keeps what is held, which single precision must not blur.
-        position = shares if abs(position - shares) <= 2**-22 * abs(shares) else position
-        trade = position - shares
-        order = (
-            f"{'buy' if trade > 0 else 'sell'} {abs(trade):,.6g} shares"
-            if trade
-            else "do not trade"
-        )
-        notes.append(
-            f"With {float(self.env.left[t]):.4g} years left (its nearest date), the policy says: "
-            f"{order}, to hold {position:,.6g} against {options:,.6g} options sold."
-        )
-        return {"shares_to_trade": trade, "shares_to_hold": position}
 
     def figures(self, learned: Learned) -> dict[str, "Figure"]:
         from qrl.referees.hedging_pictures import draw
