@@ -10,6 +10,7 @@ from tests.expected import cases
 
 # Of the ask, as a share; of the first hedge; and of the deviation, as a share.
 TOLERANCES = {"qlbs_dp": (0.001, 0.005, 0.02), "qlbs_fqi": (0.003, 0.01, 0.05)}
+LOGGED = (0.01, 0.02, 0.05)  # each step then shows one action's outcome, and not every action's
 
 
 def agrees(run: Result, value: float, tolerance: float) -> bool:
@@ -17,8 +18,10 @@ def agrees(run: Result, value: float, tolerance: float) -> bool:
     return abs(run.value - value) <= tolerance + 3 * run.stderr and 3 * run.stderr <= tolerance
 
 
-def against(subject: str, run: Result, expected: dict) -> Finding:
-    ask, hedge, spread = TOLERANCES[run.agent]
+def against(
+    subject: str, run: Result, expected: dict, tolerances: tuple[float, ...] = ()
+) -> Finding:
+    ask, hedge, spread = tolerances or TOLERANCES[run.agent]
     value, metrics = expected["value"], run.metrics
     errors = {
         "ask": run.value / value - 1,
@@ -42,6 +45,10 @@ def qlbs(seed: int) -> Iterator[Finding]:
     for actions in ("noise=0.15", "noise=0.25", "noise=0.35", "noise=0.5", "actions=random"):
         run = price(f"{rows[0]['overrides']} agent=qlbs_fqi agent.{actions} seed={seed + 1}")
         yield against(f"qlbs_fqi, {actions}", run, rows[0])
+    for noise in (0.15, 0.25, 0.35, 0.5):
+        logged = f"agent=qlbs_fqi agent.actions=logged agent.noise={noise}"
+        run = price(f"{rows[0]['overrides']} {logged} seed={seed + 1}")
+        yield against(f"qlbs_fqi, logged actions, noise={noise}", run, rows[0], LOGGED)
 
 
 def random_qlbs(seed: int) -> Iterator[Finding]:

@@ -1,5 +1,5 @@
 # @package _global_
-# QLBS from a log whose actions are scaled by noise of 15%.
+# QLBS from the logged actions alone, which are scaled by noise of 15%.
 defaults:
   - override /agent: qlbs_fqi
-agent: {noise: 0.15}
+agent: {actions: logged, noise: 0.15}

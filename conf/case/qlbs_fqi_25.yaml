@@ -1,5 +1,5 @@
 # @package _global_
-# QLBS from a log whose actions are scaled by noise of 25%.
+# QLBS from the logged actions alone, which are scaled by noise of 25%.
 defaults:
   - override /agent: qlbs_fqi
-agent: {noise: 0.25}
+agent: {actions: logged, noise: 0.25}

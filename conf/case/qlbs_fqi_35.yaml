@@ -1,5 +1,5 @@
 # @package _global_
-# QLBS from a log whose actions are scaled by noise of 35%.
+# QLBS from the logged actions alone, which are scaled by noise of 35%.
 defaults:
   - override /agent: qlbs_fqi
-agent: {noise: 0.35}
+agent: {actions: logged, noise: 0.35}

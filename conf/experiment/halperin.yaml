@@ -1,5 +1,5 @@
 # @package _global_
-# Halperin's put under both hedges, with the model and from logs of noisy actions.
+# Halperin's put with the model, from a log, and from the log's noisy actions alone.
 defaults:
   - override /env: hedging
 simulator: {rate: 0.03, drift: 0.05, vol: 0.15}
@@ -7,5 +7,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      env.hedge: risk,drift
-      case: qlbs_dp, qlbs_fqi_15, qlbs_fqi_25, qlbs_fqi_35, qlbs_fqi_50
+      case: qlbs_dp, qlbs_fqi, qlbs_fqi_15, qlbs_fqi_25, qlbs_fqi_35, qlbs_fqi_50

@@ -61,7 +61,7 @@ class QlbsFqi:
 
 
 class _Backup(ABC):
-    """One date's fit of Q. All that is assumed of the market is estimated from the log's returns."""
+    """One date's fit of Q. All that is assumed of the market is estimated from the log."""
 
     def __init__(self, log: Log, policy: QlbsPolicy) -> None:
         self.log, self.policy = log, policy

@@ -32,7 +32,7 @@ def taper(worth: Tensor, knee: float) -> Tensor:
     """A factor on a learned number of shares that keeps their worth below about `knee`.
 
     What a hedge leaves of an option is bounded by the strike, so the best correction to it is a
-    bounded sum of money. A fixed error in shares has no bound, and rare prices would decide the ask.
+    bounded sum of money. A fixed error in shares has none, so rare prices would decide the ask.
     """
     return (knee / worth).clamp_max_(1)
 

@@ -61,13 +61,13 @@ class CheckedAsk:
 
     def refusal(self, rng: Generator) -> str:
         """Why an ask that is not sound cannot be given, and what would work."""
-        env, config = self.estimator.env, self.estimator.env.config
+        config = self.estimator.env.config
         said = f"paths too rare to sample decide this hedge's {config.objective} ask"
         if config.objective != "entropic":
             key = "env.level" if config.objective == "cvar" else "env.risk_aversion"
             return (
-                f"{said}: they add about {self.out_of_reach * config.strike:.3g} to it. Try a lower "
-                f"{key}, a shorter env.maturity, less volatility, or agent=delta."
+                f"{said}: they add about {self.out_of_reach * config.strike:.3g} to it. Try a "
+                f"lower {key}, a shorter env.maturity, less volatility, or agent=delta."
             )
         works = self._safe_aversion(rng) / config.strike
         return (
@@ -128,4 +128,4 @@ def lead(own: CheckedAsk, rival: CheckedAsk, paths: int, rng: Generator) -> tupl
     caps = np.quantile(differences, [0.99, 0.999, 1])
     capped = np.minimum(differences, caps[:, None])
     clearest = (capped.mean(1) / (capped.std(1) / math.sqrt(paths) + 1e-30)).max()
-    return ahead, max(ahead / max(clearest, 1e-9), MATERIAL * abs(ask) / 3)
+    return ahead, max(ahead / max(clearest, 1e-9), MATERIAL * abs(ask) / 3, env.rounding())

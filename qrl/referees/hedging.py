@@ -42,7 +42,10 @@ ERRORS = {"qlbs": (2.5e-4, 1), "entropic": (2e-4, 9e-6), "cvar": (1e-3, 1)}
 CURVE_PATHS, CURVE_WORK = 2048, 10**6
 # The paths and the work that compare a learned hedge with delta: more would find smaller leads.
 LEAD_PATHS, LEAD_WORK = 16_384, 5e6
-TAIL_PATHS = 20  # the fewest losses beyond cvar's quantile that it is estimated from
+# The losses beyond cvar's quantile that it is estimated from, at full effort and at the least.
+# Fewer leave a bias that swells the error; more take longer.
+TAIL_PATHS, FEWEST_TAIL_PATHS = 1000, 50
+Q_PRICE_GAP = 0.01  # the share by which a Q-function's price may miss the ask without a note
 BELOW_BENCHMARK = 1e-3  # the share by which a qlbs ask may be below its benchmark without a note
 RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott()}
 
@@ -133,16 +136,16 @@ class HedgingReferee(Referee):
     def sample(self, hedge: measures.Hedge, effort: float = 1) -> Array:
         """The losses of the policy, of delta and of the other rule, on the same fresh paths."""
         env = self.env
-        paths = min(
-            max(3e6 / env.steps, 50_000) * self.config.effort * effort,
-            400_000,
-            WORK / 3 / (env.steps * env.cost),
-        )
+        most = WORK / 3 / (env.steps * env.cost)
+        paths = min(max(3e6 / env.steps, 50_000) * self.config.effort * effort, 400_000, most)
         hedges: list[measures.Hedge] = [hedge, self.rules["delta"]]
         if env.config.cost:
             hedges.append(self.rules["whalley_wilmott"])
-        if env.config.objective == "cvar":
-            paths = max(paths, TAIL_PATHS / (1 - env.config.level))
+        # A policy of format 1 keeps the paths, and so the value, that it had.
+        if env.config.objective == "cvar" and not (self.saved and self.saved.format == 1):
+            tail = 1 - env.config.level
+            wanted = min(TAIL_PATHS * min(self.config.effort, 1) * effort / tail, most)
+            paths = max(paths, wanted, FEWEST_TAIL_PATHS / tail)
         return measures.losses_of(
             env, hedges, max(int(paths), FEWEST_PATHS), self.bench.stream("spread")
         )
@@ -197,11 +200,18 @@ class HedgingReferee(Referee):
                 "variance at one date and the ask at every earlier one too, so this is no price of "
                 "the option alone: env.hedge=risk gives that."
             )
+        missed = abs(metrics.get("q_price", value) - value)
+        if missed > Q_PRICE_GAP * abs(value) + DEVIATIONS * stderr:
+            notes.append(
+                f"The Q-function's own price, q_price, misses the ask by {missed:.3g}: the log is "
+                "too small or too wild for it. The ask is measured, and does not rest on it."
+            )
         allowed = BELOW_BENCHMARK * abs(value) + DEVIATIONS * stderr + known.error
         if contract.objective == "qlbs" and known.name and known.value - value > allowed:
             notes.append(
-                f"This ask is {known.value - value:.3g} below the benchmark, which values the exact "
-                f"env.hedge={contract.hedge} rule and is no optimum. So this policy is not that rule."
+                f"This ask is {known.value - value:.3g} below the benchmark, which values the "
+                f"exact env.hedge={contract.hedge} rule and is no optimum. So this policy is not "
+                "that rule."
             )
         return notes
 

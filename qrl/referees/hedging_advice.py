@@ -53,7 +53,8 @@ class Advice:
             raise BadInput(
                 f"now.time_left={self.left:g} is under half of the policy's last step, "
                 f"{self.dated:.4g} years, and what it learned of "
-                f"{'costs' if contract.cost else 'the drift'} does not hold so near expiry. {retrain}"
+                f"{'costs' if contract.cost else 'the drift'} does not hold so near expiry. "
+                f"{retrain}"
             )
         self.alike = self.state if self.on_date else self._alike()
         away = abs(float(self.alike[0, 0] - env.centre[self.t]))

@@ -19,6 +19,8 @@ FAR = 1e6  # a holding that is outside any band
 
 def draw(env: Hedging, learned: Learned, losses: Array) -> dict[str, Figure]:
     agent, strike, view = learned.lesson.agent.name, env.config.strike, learned.env
+    if learned.is_rule:
+        agent = "delta"
     centre, width = float(env.centre[env.steps // 2]), min(float(env.width), 0.6)
     levels = torch.linspace(-2 * width, 2 * width, 300, device=env.device)[:, None] + centre
     state = env.market.shifted(env.start(1), levels - env.start(1)[:, :1])
