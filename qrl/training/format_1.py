@@ -4,6 +4,7 @@ import math
 from typing import TypeVar
 
 from qrl.envs.american import American
+from qrl.envs.hedging import Hedging
 
 View = TypeVar("View")
 
@@ -12,4 +13,6 @@ def as_it_was(env: View) -> View:
     """The env through which such a policy sees states and acts."""
     if isinstance(env, American):
         env.measure(largest_growth=math.inf)
+    if isinstance(env, Hedging):
+        env.knee, env.from_delta = math.inf, False
     return env
