@@ -72,7 +72,8 @@ class Contract(Generic[Seen]):
 
     def rounding(self) -> float:
         """About how much of the strike single precision may lose along a path."""
-        return 2**-24 * math.sqrt(self.steps)
+        exponents = self.rate_time.abs() + self.yield_time.abs().amax(0)
+        return 2**-24 * (math.sqrt(self.steps) + float(exponents.max()))
 
     def start(self, paths: int) -> Tensor:
         initial = self.market.initial.float()

@@ -1,7 +1,7 @@
 """What a hedge costs its seller under each objective, on fresh paths. Amounts are in strikes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,12 @@ def paths_from(env: Hedging, noise: Tensor) -> Paths:
 
 def fresh_paths(env: Hedging, paths: int, rng: Generator) -> Paths:
     return paths_from(env, env.noise(env.steps, env.start(paths), rng))
+
+
+def visits(env: Hedging, paths: int, rng: Generator) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Fresh paths at each date but the last, all with a weight of one."""
+    states = fresh_paths(env, paths, rng).states[:-1]
+    yield slice(0, env.steps), states, torch.ones_like(states[..., 0])
 
 
 def losses_of(env: Hedging, hedges: list[Hedge], paths: int, rng: Generator) -> Array:

@@ -139,7 +139,8 @@ class Evaluator:
         """What the policy earns if it holds today, in units of the strike."""
         martingale = self._martingale(critic if self.learned_control else None, self.env.draws)
         default = Goal(FEWEST_PATHS // self.lighter, self._affordable(martingale), self._stderr)
-        goal = Goal.of(self.config, self.strike, default)
+        # Where the time step has a bias, that takes its share of the error that was asked for.
+        goal = Goal.of(self.config, self.strike * (1.5 if self.finer else 1), default)
         found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
 

@@ -14,7 +14,7 @@ from torch import Generator, Tensor
 
 from qrl.envs.american import American
 from qrl.envs.situations import AmericanSituation
-from qrl.evaluation.estimates import Array, Estimate, mean_and_error
+from qrl.evaluation.estimates import Array, Estimate, as_array, mean_and_error
 from qrl.evaluation.sampling import Walker
 from qrl.evaluation.stopping import Decision
 
@@ -98,15 +98,19 @@ class Replayed:
             return replay.stopped(bumped, at).gain * weight + bumped.today()[1]
 
         slopes = [(earned(bump.up) - earned(bump.down)) / (2 * bump.size) for bump in self.bumps]
+        seen = replay.stopped(env, at)
         if env.market.assets > 1:
-            seen = replay.stopped(env, at)
             slope = env.sign * seen.price * seen.discount * (seen.payoff > 0) * weight
             slopes += (slope[..., None] * env.underlying.weights(seen.state)).double().unbind(-1)
-        rows = torch.stack(slopes).unflatten(-1, (2, pairs)).mean(-2)
+        rows = torch.stack([*slopes, (seen.payoff > 0).double()]).unflatten(-1, (2, pairs)).mean(-2)
         return torch.stack([rows.sum(-1), rows.square().sum(-1)])
 
     def summarise(self, sums: Array, paths: int) -> Estimate:
-        return Estimate(*mean_and_error(sums, paths), paths)
+        # Where few paths reach the money, the sample cannot show what one more of them would add.
+        years = as_array(self.env.times[-1])[..., 0]
+        lucky = 2 * np.maximum(years, years**0.5) / paths / (1 + sums[0, -1])
+        mean, error = mean_and_error(sums[:, :-1], paths)
+        return Estimate(mean, np.hypot(error, lucky), paths)
 
 
 @dataclass(frozen=True)

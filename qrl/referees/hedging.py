@@ -1,6 +1,7 @@
 """The referee of a hedge."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ from qrl.evaluation.estimates import (
     student_975,
 )
 from qrl.evaluation.hedge_checks import CheckedAsk, lead
+from qrl.evaluation.time_step import StepError, time_step_bias
 from qrl.referees import records
 from qrl.referees.hedging_advice import Advice, position_of
 from qrl.referees.protocol import Referee
@@ -175,6 +177,13 @@ class HedgingReferee(Referee):
             partial(self.bench.stream, "evaluate"),
         )
         found = checked.with_full_error(estimate(checked.estimator, goal, rng(), progress))
+        if finer := env.with_half_the_step():
+            error = StepError(env, finer, lambda seen: seen.european, partial(measures.visits, env))
+            bias = time_step_bias(
+                error, found.stderr, config.effort, self.bench.stream("time step")
+            )
+            found = replace(found, stderr=math.hypot(found.stderr, bias / 1.96))
+            found.beside["time_step_error"] = bias
         if env.config.objective != "qlbs":
             # The same goal draws the same paths, and a rule needs no more of them than the policy.
             same = Goal(goal.fewest, min(found.paths, 100_000), lambda mean: 0.0)

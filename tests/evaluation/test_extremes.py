@@ -1,0 +1,147 @@
+"""Tails, biases and scales at which a price could be far off with a small error bar."""
+
+import math
+from dataclasses import dataclass, replace
+
+import pytest
+import torch
+
+import qrl
+from qrl import plugins
+from qrl.config.catalogue import SIMULATORS, Option
+from qrl.config.simulators import GbmConfig
+from qrl.evaluation.sampling import Walker
+from qrl.evaluation.stopping import PolicyValue
+from qrl.evaluation.time_step import StepError, time_step_bias
+from qrl.results.agreement import beside_benchmark
+from qrl.results.record import Benchmark, Result
+from tests.building import env_of, seeded
+from tests.expected import cases, holds
+
+PRICES = [case for case in cases("extremes") if "value" in case]
+DELTAS = [case for case in cases("extremes") if "delta" in case]
+
+
+@pytest.mark.parametrize("case", PRICES, ids=lambda case: case["overrides"])
+def test_the_interval_and_the_standard_error_hold_the_true_price(price, case):
+    run = price(f"{case['overrides']} agent=lsm effort={0.2 if 'sabr' in case['overrides'] else 1}")
+    precision = case.get("precision", 1e-5)
+    assert holds(run, case["value"], precision)
+    assert run.value < case["value"] + 3.3 * run.stderr + precision
+    assert run.interval[1] - run.interval[0] < 0.03 * case["value"]
+
+
+@pytest.mark.parametrize("case", DELTAS, ids=lambda case: case["overrides"])
+def test_deltas_error_holds_the_true_delta(price, case):
+    found = price(f"{case['overrides']} agent=lsm effort=0.5").metrics
+    assert abs(found["delta"] - case["delta"]) < 3.3 * found["delta_stderr"] + 1e-4
+    assert found["delta_stderr"] < 0.002
+
+
+def test_the_greeks_are_the_options_even_where_the_policy_is_bad(price):
+    run = price("agent.transitions=20 env.steps=6 greeks=true")
+    assert run.metrics["shortfall"] > 0.05
+    for name, exact in run.benchmark.metrics.items():
+        assert abs(run.metrics[name] - exact) < 3.3 * run.metrics[f"{name}_stderr"] + 1e-3 * abs(
+            exact
+        )
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "env.payoff=call simulator.vol=4",
+        "env.payoff=max_call simulator.vol=[4,3] simulator.correlation=0.3",
+        "env.payoff=call simulator=heston simulator.v0=9 simulator.theta=9 simulator.rho=0.5",
+    ],
+)
+def test_weighted_paths_carry_the_whole_of_a_price_that_plain_ones_miss(overrides):
+    env = env_of(f"{overrides} simulator.rate=0 env.steps=12")
+    states, _, weights = Walker(env, env.start(20_000), seeded()).walk(12)
+    for carried in (weights[-1], weights[-1] * env.observe(12, states[-1]).state[:, 0].exp()):
+        assert float(carried.mean()) == pytest.approx(1, abs=0.04)
+
+
+def test_a_call_on_several_assets_with_too_long_a_step_fails_and_says_what_would_work(price):
+    with pytest.raises(qrl.RunFailed, match=r"env\.steps=6 or more"):
+        price("env.payoff=max_call simulator.vol=[4,4] env.steps=1")
+
+
+def test_dqn_learns_a_call_whose_strike_grows_thousandfold(price):
+    run = price("env.payoff=call simulator.rate=-0.3 env.maturity=30 env.steps=50 effort=0.5")
+    assert holds(run, run.benchmark.value, run.benchmark.error)
+    assert run.value > 0.99 * run.benchmark.value
+
+
+def test_the_measured_bias_of_a_time_step_covers_the_real_one():
+    # A year in four parts, where the variance reverts in months, and then as qrl cuts them.
+    env = env_of("simulator=heston simulator.kappa=8 simulator.xi=1 simulator.rate=0 env.steps=1")
+    bounds = []
+    for market in (replace(env.market, noises=5), env.market):
+        cut = env.varied(market, env.times)
+        visits = PolicyValue(cut, lambda seen: torch.zeros_like(seen.gain), None).visits
+        error = StepError(cut, cut.with_half_the_step(), lambda seen: seen.payoff, visits)
+        bounds.append(time_step_bias(error, 3e-5, 1, seeded()))
+    coarse, fine = (
+        float(each.observe(1, each.walk(0, 1, each.start(400_000), seeded())[0][1]).payoff.mean())
+        for each in (env.varied(replace(env.market, noises=5), env.times), env)
+    )
+    assert 0.0005 < abs(coarse - fine) < bounds[0]
+    assert bounds[1] < bounds[0] / 10
+
+
+def test_advice_between_dates_knows_the_ex_date_and_the_expiry(price):
+    call = price("agent=lsm env.payoff=call simulator.cash_dividends=[[0.51,8]]").run_dir
+    answers = [
+        price(f"run={call} now.spot=130 now.time_left={left} eval.paths=10").metrics["exercise_now"]
+        for left in (0.495, 0.49, 0.487)
+    ]
+    assert answers == [False, True, False]
+    put = price("agent=lsm env.steps=10").run_dir
+    answers = [
+        price(f"run={put} now.spot=97 now.time_left={left} eval.paths=10").metrics["exercise_now"]
+        for left in (0.09, 0.001)
+    ]
+    assert answers == [False, True]
+
+
+def test_a_default_learner_that_falls_behind_holding_gives_way_to_it(price, monkeypatch):
+    monkeypatch.setattr("qrl.agents.dqn.QPolicy.act", lambda self, seen: (seen.payoff > 0).long())
+    run = price("env.steps=5 agent.transitions=20")
+    assert run.value == pytest.approx(run.metrics["european"], abs=1e-3)
+    assert any("that rule is the policy" in note for note in run.notes)
+    assert price(f"run={run.run_dir}").value == pytest.approx(run.value, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("value", "noted", "breached"), [(5.02, False, False), (5.04, True, False), (5.1, True, True)]
+)
+def test_a_value_that_beats_its_optimum_is_flagged_and_far_beyond_chance_fails(
+    value, noted, breached
+):
+    result = Result.of({}, status="ok", value=value, stderr=0.01, benchmark=Benchmark("x", 5, 0))
+    judged = beside_benchmark(result, 0.1, optimal=True)
+    assert (any("beats" in note for note in judged.notes), bool(judged.breach)) == (noted, breached)
+
+
+@dataclass(frozen=True)
+class Independent(plugins.Simulator):
+    """Several assets, with no `exposure` to say how they move together."""
+
+    @classmethod
+    def build(cls, config, unit, dates, device):
+        return cls(**cls.basics(config, unit, device), noises=config.assets)
+
+    def step(self, state, noise, dt):
+        dt = dt[..., None].float()
+        return state + (self.growth.float() - 0.02) * dt + 0.2 * dt.sqrt() * noise
+
+    def variance(self, state, horizon):
+        return 0.04 * horizon[..., None].expand(*horizon.shape, self.assets)
+
+
+def test_a_users_simulator_of_several_assets_prices_the_max_call_on_all_of_them(price, monkeypatch):
+    monkeypatch.setitem(SIMULATORS, "gbm", Option(GbmConfig, Independent))
+    run = price(f"{cases('max_call')[0]['overrides']} agent=lsm effort=0.3 eval.paths=1000")
+    assert holds(run, 13.902, 0.001)
+    assert math.isclose(run.value, 13.902, rel_tol=0.01)
