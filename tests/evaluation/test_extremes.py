@@ -68,7 +68,7 @@ def test_a_call_on_several_assets_with_too_long_a_step_fails_and_says_what_would
 
 
 def test_dqn_learns_a_call_whose_strike_grows_thousandfold(price):
-    run = price("env.payoff=call simulator.rate=-0.3 env.maturity=30 env.steps=50 effort=0.5")
+    run = price("env.payoff=call simulator.rate=-0.3 env.maturity=30 env.steps=50")
     assert holds(run, run.benchmark.value, run.benchmark.error)
     assert run.value > 0.99 * run.benchmark.value
 
