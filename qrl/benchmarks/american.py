@@ -7,13 +7,16 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from qrl.benchmarks.binomial import Vanilla, european, ever_finer, holding_value, tree_value
+from qrl.benchmarks import europeans, sensitivities
+from qrl.benchmarks.binomial import Vanilla, european, extrapolated
+from qrl.benchmarks.continuous import lognormal, never_early
+from qrl.benchmarks.grids import Style
 from qrl.benchmarks.lattices import Chain, prices
-from qrl.benchmarks.quantlib import Unavailable, american, finite_differences
-from qrl.benchmarks.reference import Reference
+from qrl.benchmarks.quantlib import converged, finite_differences
+from qrl.benchmarks.reference import Reference, Unavailable
 from qrl.config.job import Problem
 from qrl.config.options import LARGEST_TOTAL_VOL, PAYOFFS
-from qrl.config.simulators import GbmConfig, Market, MarkovChainConfig
+from qrl.config.simulators import GbmConfig, HestonConfig, MarkovChainConfig
 from qrl.errors import BadInput
 
 LEVELS = 250_000  # of the tree
@@ -42,59 +45,107 @@ def one_asset(problem: Problem) -> Vanilla | None:
     )
 
 
+def heston_european(problem: Problem) -> float:
+    """The European value under Heston's model, by a Fourier integral. Raises Unavailable."""
+    if not isinstance(problem.simulator, HestonConfig):
+        raise Unavailable(f"simulator={problem.simulator.name} is not Heston's model")
+    return europeans.heston(problem.env, problem.simulator) * problem.env.strike
+
+
 def continuous_exercise(problem: Problem) -> float:
     """The value with exercise at any time. Raises Unavailable."""
-    contract, option = problem.env, one_asset(problem)
-    if option is None:
-        return finite_differences(contract, problem.simulator, "continuous")[0] * contract.strike
-    # The fixed-point method needs one exercise boundary, and a vol to resolve it with.
-    deviation = option.vol * math.sqrt(contract.maturity)
-    if min(option.rate, option.dividend) >= 0 and option.vol >= 0.02 and deviation >= 1e-3:
-        with suppress(Unavailable):
-            return american(option) * contract.strike
-    return ever_finer(option) * contract.strike
+    if option := one_asset(problem):
+        return _any_time(problem, option)[0]
+    return _on_grids(problem, "continuous").value
 
 
 @lru_cache(maxsize=64)
 def reference(problem: Problem, levels: int = LEVELS) -> Reference:
-    found = _on_dates(problem, levels)
-    if problem.env.exercise == "dates" or found.name in (None, "intrinsic"):
-        return found
-    if "continuous_exercise" not in found.beside:
-        return Reference(beside=found.beside, why="a chain has no continuous limit")
-    beside = dict(found.beside)
-    return Reference("continuous_exercise", beside["continuous_exercise"], found.error, beside)
-
-
-def _on_dates(problem: Problem, levels: int) -> Reference:
-    contract, market, strike = problem.env, problem.simulator, problem.env.strike
-    if option := one_asset(problem):
-        value, coarse = (tree_value(option, levels=n) * strike for n in (levels, levels // 4))
-        # The tree's error falls as 1 / levels.
-        correction = (value - coarse) / 3
-        value += correction
-        continuous = max(continuous_exercise(problem), value)
-        beside = {"european": european(option) * strike, "continuous_exercise": continuous}
-        return Reference("binomial", value, abs(correction), beside)
+    """The benchmark, which is within its error of the truth, or the reason that there is none."""
+    contract, market = problem.env, problem.simulator
     if PAYOFFS[contract.payoff].level:
         return Reference(why=f"none is known for env.payoff={contract.payoff}")
+    if option := one_asset(problem):
+        return _lognormal(problem, option, levels)
     if len(market.spots) > 1:
         return Reference(why="no tree or grid reaches this many assets")
-    intrinsic = max(contract.sign * (market.spots[0] - strike), 0.0)
     if not contract.maturity:
-        return Reference("intrinsic", intrinsic)
+        after = max(market.spots[0] - sum(contract.schedule(market)[1]), 0)
+        return Reference(
+            "intrinsic", max(_intrinsic(problem), contract.sign * (after - contract.strike))
+        )
     if isinstance(market, MarkovChainConfig):
-        return _on_chain(problem)
+        found = _on_chain(problem)
+        if contract.exercise == "dates":
+            return found
+        return Reference(beside=found.beside, why="a chain has no continuous limit")
+    return _by_finite_differences(problem)
+
+
+def _style(problem: Problem) -> Style:
+    return "dates" if problem.env.exercise == "dates" else "continuous"
+
+
+def _intrinsic(problem: Problem) -> float:
+    return max(problem.env.sign * (problem.simulator.spots[0] - problem.env.strike), 0.0)
+
+
+def _any_time(problem: Problem, option: Vanilla) -> tuple[float, float]:
+    value, error = lognormal(option)
+    return value * problem.env.strike, error * problem.env.strike
+
+
+def _lognormal(problem: Problem, option: Vanilla, levels: int) -> Reference:
+    beside = {"european": european(option) * problem.env.strike}
+    if _style(problem) == "dates":
+        value, error = (figure * problem.env.strike for figure in extrapolated(option, levels))
+        with suppress(Unavailable):
+            beside["continuous_exercise"] = max(_any_time(problem, option)[0], value)
+        return Reference("binomial", value, error, beside)
     try:
-        value, error = finite_differences(contract, market, "dates")
-        value = max(value * strike, intrinsic)
-        beside = {
-            "european": finite_differences(contract, market, "european")[0] * strike,
-            "continuous_exercise": max(continuous_exercise(problem), value),
-        }
+        value, error = _any_time(problem, option)
     except Unavailable as why:
-        return Reference(why=str(why))
-    return Reference("finite_differences", value, error * strike, beside)
+        return Reference(beside=beside, why=str(why))
+    return Reference("continuous_exercise", value, error, beside | {"continuous_exercise": value})
+
+
+def _by_finite_differences(problem: Problem) -> Reference:
+    """The figures beside the benchmark are left out where they cannot be trusted."""
+    contract, market, style = problem.env, problem.simulator, _style(problem)
+    beside = {}
+    with suppress(Unavailable):
+        beside["european"] = (
+            heston_european(problem)
+            if isinstance(market, HestonConfig)
+            else finite_differences(contract, market, "european")[0] * contract.strike
+        )
+    try:
+        found = _on_grids(problem, style)
+    except Unavailable as why:
+        return Reference(beside=beside, why=str(why))
+    if style == "continuous":
+        beside["continuous_exercise"] = found.value
+        return replace(found, name="continuous_exercise", beside=beside)
+    with suppress(Unavailable):
+        continuous = _on_grids(problem, "continuous", refine=False)
+        beside["continuous_exercise"] = max(continuous.value, found.value)
+    return replace(found, beside=beside)
+
+
+def _on_grids(problem: Problem, style: Style, refine: bool = True) -> Reference:
+    """Today's value. Raises Unavailable."""
+    contract, market, strike = problem.env, problem.simulator, problem.env.strike
+    closed = isinstance(market, HestonConfig) and never_early(
+        contract.sign, market.rate, market.dividend
+    )
+    try:
+        value, error, _ = converged(contract, market, style, refine and not closed)
+    except Unavailable:
+        if not closed:
+            raise
+        value = heston_european(problem)
+        return Reference("fourier", value, 10 * europeans.FOURIER_TOLERANCE * (strike + value))
+    return Reference("finite_differences", max(value * strike, _intrinsic(problem)), error * strike)
 
 
 def _on_chain(problem: Problem) -> Reference:
@@ -116,44 +167,23 @@ def _on_chain(problem: Problem) -> Reference:
 
 
 def greeks(problem: Problem, levels: int = LEVELS // 4) -> dict[str, float]:
-    """The benchmark's, on the problem's dates, by central differences. Empty if there is none."""
-    contract, market, strike = problem.env, problem.simulator, problem.env.strike
+    """The benchmark's Greeks, with the problem's kind of exercise: those that can be trusted."""
+    contract, market = problem.env, problem.simulator
     if len(market.spots) > 1 or PAYOFFS[contract.payoff].level:
         return {}
-    spot, vol, option = market.spots[0], market.typical_vol(0), one_asset(problem)
     deviation = market.typical_vol(contract.maturity) * math.sqrt(contract.maturity)
-    if deviation < 1e-4 or vol < 1e-4:
+    if deviation < 1e-4 or market.typical_vol(0) < 1e-4:
         return {}
-
-    def held(bumped: Market) -> float:
-        if option:
-            varied = replace(option, vol=bumped.typical_vol(0), rate=bumped.rate)
-            return holding_value(varied, levels)[0]
-        return finite_differences(contract, bumped, "dates")[0]
-
+    option, style = one_asset(problem), _style(problem)
     try:
+        if option and style == "dates":
+            return sensitivities.on_tree(problem, option, levels)
         if option:
-            value, slope, curve = holding_value(option, levels)
-        else:
-            step = deviation * min(0.5 / contract.steps**0.5, 0.1)
-            down, value, up = (
-                held(replace(market, spot=spot * math.exp(k * step))) for k in (-1, 0, 1)
-            )
-            slope, curve = (up - down) / (2 * step), (up - 2 * value + down) / step**2
-        if contract.sign * (spot / strike - 1) > value:
-            return dict.fromkeys(market.greeks, 0.0) | {"delta": float(contract.sign)}
-        found = {"delta": slope / spot, "gamma": (curve - slope) / spot**2}
-        found["vega"] = (held(market.at_vol(1.02 * vol)) - held(market.at_vol(0.98 * vol))) / (
-            0.04 * vol
-        )
-        if "rho" in market.greeks:
-            bump = min(0.01 * deviation / contract.maturity, 5e-4)
-            down, up = (held(replace(market, rate=market.rate + k * bump)) for k in (-1, 1))
-            drift = market.growths[0] * slope + vol**2 / 2 * (curve - slope)
-            found |= {"rho": (up - down) / (2 * bump), "theta": market.rate * value - drift}
+            with suppress(Unavailable):
+                return sensitivities.at_any_time(problem, option)
+        return sensitivities.on_grids(problem, style)
     except Unavailable:
         return {}
-    return {name: figure * strike for name, figure in found.items()}
 
 
 def implied_vol(problem: Problem, quote: float) -> float:
@@ -161,7 +191,7 @@ def implied_vol(problem: Problem, quote: float) -> float:
     from scipy.optimize import brentq
 
     contract, market = problem.env, problem.simulator
-    intrinsic = max(contract.sign * (market.spots[0] - contract.strike), 0.0)
+    intrinsic = _intrinsic(problem)
     if quote <= intrinsic + 1e-9 * contract.strike or not contract.maturity:
         where = (
             "below"

@@ -14,6 +14,7 @@ Array = NDArray[np.floating[Any]]
 Rule = Callable[[int, Array], NDArray[np.bool_]]
 
 DEVIATIONS = 7  # nodes further out than this hold under 1e-11 of the probability
+CHANCE = 0.01  # the least error claimed, in deviations per pair of levels: less risks a miss
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,29 @@ def tree_value(option: Vanilla, rule: Rule | None = None, levels: int = 250_000)
     return intrinsic if at_once else float(held[today])
 
 
+def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
+    """Today's value under the best rule, from two trees, and a bound on its error."""
+    sizes = [_pairs(option, n) for n in (levels, levels // 4)]
+    if not sizes[0]:
+        return tree_value(option, levels=levels), 0.0
+    sizes[0] = max(sizes[0], 2 * sizes[1])
+    fine, coarse = (holding_value(option, 2 * pairs)[0] for pairs in sizes)
+    correction = (fine - coarse) / (sizes[0] / sizes[1] - 1)
+    # Two trees can agree by chance, and uneven dates are moved to the nearest level.
+    maturity = option.dates[-1]
+    places = np.asarray(option.dates) / maturity * sizes[0]
+    moved = float(abs(places - places.round()).max()) * maturity / sizes[0]
+    deviation = option.vol * math.sqrt(maturity)
+    decay = abs(option.rate) + abs(option.dividend) + deviation / maturity / 2
+    scale = max(fine, math.exp(-option.rate * maturity), 1)
+    error = abs(correction) + scale * (CHANCE * deviation / sizes[0] + decay * moved + 1e-9)
+    held, intrinsic = fine + correction, max(option.sign * (option.spot - 1), 0.0)
+    return (intrinsic, 0.0) if held + error < intrinsic else (max(held, intrinsic), error)
+
+
 def holding_value(option: Vanilla, levels: int) -> tuple[float, float, float]:
     """The value of holding today, and its first two derivatives in the log of the spot."""
-    grid, held, _ = _roll_back(option, None, levels)
+    grid, held, _ = _roll_back(option, None, levels, smooth=True)
     today = len(grid) // 2
     if not today:
         return float(held[0]), math.nan, math.nan
@@ -67,7 +88,10 @@ def exercise_region(option: Vanilla, levels: int = 40_000) -> list[tuple[Array, 
 
 
 def ever_finer(option: Vanilla) -> float:
-    """The value with exercise at any time, extrapolated from two fine grids of dates."""
+    """The value with exercise at any time, extrapolated from two fine grids of dates.
+
+    It states no error, so it serves to check the other methods on ordinary contracts.
+    """
     maturity = option.dates[-1]
     count = 256 << round(math.log2(min(max(maturity, 1), 16)) / 2)
     coarse, fine = (
@@ -77,17 +101,23 @@ def ever_finer(option: Vanilla) -> float:
     return 2 * fine - coarse
 
 
+def _pairs(option: Vanilla, levels: int) -> int:
+    """Half the levels. An even number to each date keeps all the dates' nodes on one grid."""
+    steps = len(option.dates) - 1
+    return math.ceil(levels / 2 / steps) * steps if option.vol * option.dates[-1] else 0
+
+
 def _roll_back(
     option: Vanilla,
     rule: Rule | None,
     levels: int,
     keep: bool = False,
+    smooth: bool = False,
 ) -> tuple[Array, Array, list[tuple[Array, NDArray[np.bool_]]]]:
     """Today's log prices, the value of holding at each, and if `keep` each date's decisions."""
     dates, maturity = np.asarray(option.dates), option.dates[-1]
     deviation = option.vol * math.sqrt(maturity)
-    # An even number of levels to each date keeps all the dates' nodes on one grid.
-    pairs = math.ceil(levels / 2 / (len(dates) - 1)) * (len(dates) - 1) if deviation else 0
+    pairs = _pairs(option, levels)
     reached = np.round(dates / (maturity or 1) * pairs).astype(int)
     move = deviation / math.sqrt(2 * pairs or 1)
     drift = (option.rate - option.dividend) * dates - 2 * reached * math.log(math.cosh(move))
@@ -112,12 +142,30 @@ def _roll_back(
         if keep:
             decisions.append((grid + drift[t], exercised))
         if t:
-            value = np.where(exercised, np.maximum(payoff, 0), value)
+            held, value = value, np.where(exercised, np.maximum(payoff, 0), value)
+            if smooth and t < len(dates) - 1:
+                _smooth_corners(value, payoff, held, exercised)
             weights = kernels[reached[t] - reached[t - 1]]
-            edge = np.ones(len(weights) // 2)
-            padded = np.concatenate([value[0] * edge, value, value[-1] * edge])
+            edge = len(weights) // 2
+            padded = np.empty(len(value) + 2 * edge)
+            padded[:edge], padded[edge:] = value[0], value[-1]
+            padded[edge : edge + len(value)] = value
             value = np.convolve(padded, weights, "valid")
     return grid, value, decisions
+
+
+def _smooth_corners(value: Array, payoff: Array, held: Array, exercised: NDArray[np.bool_]) -> None:
+    """Take out the error that swings with where the exercise boundary falls between two nodes.
+
+    It is the Euler-Maclaurin term of a sum over a corner.
+    """
+    for node in (exercised[1:] != exercised[:-1]).nonzero()[0][:2].tolist():
+        left, right = (payoff.item(n) - held.item(n) for n in (node, node + 1))
+        if left * right < 0:
+            share = left / (left - right)
+            missing = abs(left - right) * (1 / 6 - share * (1 - share)) / 2
+            value[node] += missing * (1 - share)
+            value[node + 1] += missing * share
 
 
 def _binomial_weights(pairs: int, move: float) -> Array:

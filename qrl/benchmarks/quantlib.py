@@ -1,195 +1,152 @@
-"""Benchmarks from QuantLib: a referee that qrl did not write.
+"""Benchmarks from QuantLib, each with a measured error. Prices are in units of the strike.
 
-QuantLib counts whole days, so time is rescaled until a step between exercise dates is a whole
-number of them. With constant parameters that is exact. Prices are in units of the strike.
+Two grids can agree and both be wrong. So a grid must also reproduce a European value that is known
+another way, and must not move when its domain is widened. What it misses by is part of its error.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 
 import QuantLib as ql
 
+from qrl.benchmarks import europeans, meshes
 from qrl.benchmarks.binomial import Vanilla
+from qrl.benchmarks.grids import Run, Style, solve
+from qrl.benchmarks.reference import Unavailable
 from qrl.config.options import AmericanConfig
-from qrl.config.simulators import GbmConfig, HestonConfig, Market, SabrConfig
+from qrl.config.simulators import HestonConfig, Market, SabrConfig
 
-Style = Literal["dates", "european", "continuous"]
-DAYS = ql.Actual360()
-FINEST = 20_000  # days to the maturity, where ex-dates must be placed among them
+DAYS, TODAY = ql.Actual360(), ql.Date(1, 1, 2000)
+# An error above this share of the value, plus this share of the strike, is too large to judge a
+# policy by. A smaller one would leave more contracts with no benchmark.
+LARGEST_ERROR, NEGLIGIBLE = 3e-3, 2e-6
+# One-factor grids are cheap, so they are refined until the error is this share of the largest.
+SOUGHT = 0.05
+MOST_DATES = 200  # for which a two-factor grid is refined: that takes eight times as long
+ROUNDING = 1e-8
 
 
-class Unavailable(Exception):
-    """QuantLib cannot price this contract. The message says why."""
-
-
-def american(option: Vanilla) -> float:
-    """Exercise at any time, by the fixed-point method of Andersen, Lake and Offengenden."""
-    today, years = ql.Settings.instance().evaluationDate, option.dates[-1]
-    process = _lognormal_process(option.spot, option.rate, option.dividend, option.vol, years)
-    priced = ql.VanillaOption(_payoff(option.sign), ql.AmericanExercise(today, today + 360))
-    priced.setPricingEngine(ql.QdFpAmericanEngine(process, ql.QdFpAmericanEngine.accurateScheme()))
+@contextmanager
+def pinned_date() -> Iterator[None]:
+    """Hold QuantLib's evaluation date, which follows the clock unless its user has set it."""
+    settings = ql.Settings.instance()
+    theirs = settings.evaluationDate
+    settings.resetEvaluationDate()
+    follows_clock = settings.evaluationDate == theirs
+    settings.evaluationDate = TODAY
     try:
-        return float(priced.NPV())
-    except RuntimeError as error:
-        raise Unavailable(f"QuantLib failed: {error}") from error
+        yield
+    finally:
+        if follows_clock:
+            settings.resetEvaluationDate()
+        else:
+            settings.evaluationDate = theirs
+
+
+def american(option: Vanilla, rough: bool = False) -> float:
+    """Exercise at any time, by the fixed-point method of Andersen, Lake and Offengenden.
+
+    The `rough` value has fewer nodes and iterations, to gauge the error by. Time is rescaled so
+    that the maturity is one of QuantLib's years, which is exact. Raises Unavailable.
+    """
+    years, engine = option.dates[-1], ql.QdFpAmericanEngine
+    scheme = ql.QdFpLegendreScheme(15, 3, 9, 41) if rough else engine.accurateScheme()
+    with pinned_date():
+        dividend, rate = (
+            ql.YieldTermStructureHandle(ql.FlatForward(TODAY, each * years, DAYS))
+            for each in (option.dividend, option.rate)
+        )
+        vol = ql.BlackConstantVol(TODAY, ql.NullCalendar(), option.vol * math.sqrt(years), DAYS)
+        spot = ql.QuoteHandle(ql.SimpleQuote(option.spot))
+        process = ql.BlackScholesMertonProcess(
+            spot, dividend, rate, ql.BlackVolTermStructureHandle(vol)
+        )
+        payoff = ql.PlainVanillaPayoff(ql.Option.Call if option.sign > 0 else ql.Option.Put, 1.0)
+        priced = ql.VanillaOption(payoff, ql.AmericanExercise(TODAY, TODAY + 360))
+        priced.setPricingEngine(engine(process, scheme))
+        try:
+            return float(priced.NPV())
+        except RuntimeError as error:
+            raise Unavailable(f"QuantLib failed: {error}") from error
 
 
 def finite_differences(
     contract: AmericanConfig, market: Market, style: Style
 ) -> tuple[float, float]:
-    """The value of holding today, extrapolated from two grids, and an estimate of its error."""
-    solvers: dict[str, Callable[..., float]] = {"heston": _heston, "sabr": _sabr, "gbm": _cash}
-    if not (solver := solvers.get(market.name)):
-        raise Unavailable(f"none is known for simulator={market.name}")
-    today = ql.Settings.instance().evaluationDate
-    days = _days(contract, market)
-    expiry = today + days[-1]
-    exercise = {
-        "dates": ql.BermudanExercise([today + day for day in sorted(set(days) - {0})]),
-        "european": ql.EuropeanExercise(expiry),
-        "continuous": ql.AmericanExercise(today, expiry),
-    }[style]
-    payoff = _payoff(contract.sign)
-    years = contract.maturity / DAYS.yearFraction(today, expiry)  # in one of QuantLib's
-    steps = contract.steps * math.ceil(100 / contract.steps)
-    try:
-        coarse, fine = (
-            solver(contract, market, payoff, exercise, years, steps * size, size) for size in (1, 2)
+    """The value of holding today, and a bound on its error. Raises Unavailable."""
+    return converged(contract, market, style)[:2]
+
+
+def converged(
+    contract: AmericanConfig, market: Market, style: Style, refine: bool = True
+) -> tuple[float, float, int]:
+    """As `finite_differences`, with the size of the finest grid that it took."""
+    sizes, sought = [4], 1.0
+    if market.one_factor:
+        sizes, sought = [4, 8, 16], SOUGHT
+    elif refine and (style != "dates" or contract.steps <= MOST_DATES):
+        sizes = [4, 8]
+    for size in sizes:
+        value, error = _estimate(contract, market, style, size)
+        allowed = LARGEST_ERROR * abs(value) + NEGLIGIBLE
+        hopeless = not market.one_factor and error > 5 * allowed
+        if error <= sought * allowed + NEGLIGIBLE / 2 or hopeless:
+            break
+    if not error <= allowed + NEGLIGIBLE / 2:
+        raise Unavailable(
+            "the finite-difference grids do not settle on this contract: their error may be "
+            f"{error * contract.strike:.2g}"
         )
-    except RuntimeError as error:
-        raise Unavailable(f"QuantLib failed: {error}") from error
-    # The error is of second order in the grid, but of first where each time step may exercise.
-    correction = (fine - coarse) / (2 if style == "continuous" else 3)
-    if not abs(correction) < 0.01 * fine + 1e-5:
-        raise Unavailable("QuantLib's grids do not converge on this contract")
-    return fine + correction, abs(correction)
+    return max(value, 0.0), error, size
 
 
-def _days(contract: AmericanConfig, market: Market) -> list[int]:
-    """The day of each date. On an ex-date QuantLib exercises first, so the next is a day later."""
-    dates, cash = contract.schedule(market)
-    in_all = contract.steps * (FINEST // contract.steps if any(cash) else 1)
-    days = [0]
-    for time, paid in zip(dates[1:], cash, strict=False):
-        days.append(max(round(time / contract.maturity * in_all), days[-1] + bool(paid)))
-    return days
+def _estimate(
+    contract: AmericanConfig, market: Market, style: Style, size: int
+) -> tuple[float, float]:
+    """From the grids of this size, and of a half and a quarter of it."""
+    run: Run = "control" if style == "european" else style
+    values, plain = (_values(contract, market, each, size) for each in (run, "control"))
+    value, error = _second_order(plain if style == "continuous" else values)
+    if style == "continuous":
+        premium, more = _first_order([a - b for a, b in zip(values, plain, strict=True)])
+        value, error = value + premium, error + more
+    cut_off = solve(contract, market, run, size // 4, True).value - values[0]
+    error += abs(cut_off) + ROUNDING * (1 + abs(value))
+    if isinstance(market, SabrConfig):
+        # The only closed form is without the vol of vol. Then see what undershoots add.
+        still = _second_order(_values(contract, market, "cev", size))[0]
+        miss = europeans.cev(contract, market) - still
+        undershoot = plain[1] - solve(contract, market, "european", size // 2).value
+        return value, error + abs(miss) + 2 * abs(undershoot)
+    miss = _known_european(contract, market) - _second_order(plain)[0]
+    return value + miss, error + 2 * abs(miss)
 
 
-def _payoff(sign: int) -> Any:
-    return ql.PlainVanillaPayoff(ql.Option.Call if sign > 0 else ql.Option.Put, 1.0)
+def _values(contract: AmericanConfig, market: Market, run: Run, size: int) -> list[float]:
+    return [solve(contract, market, run, size // part).value for part in (4, 2, 1)]
 
 
-def _lognormal_process(spot: float, rate: float, dividend: float, vol: float, years: float) -> Any:
-    today = ql.Settings.instance().evaluationDate
-    surface = ql.BlackConstantVol(today, ql.NullCalendar(), vol * math.sqrt(years), DAYS)
-    return ql.BlackScholesMertonProcess(
-        ql.QuoteHandle(ql.SimpleQuote(spot)),
-        ql.YieldTermStructureHandle(_curve(dividend * years)),
-        ql.YieldTermStructureHandle(_curve(rate * years)),
-        ql.BlackVolTermStructureHandle(surface),
-    )
+@lru_cache(maxsize=16)
+def _known_european(contract: AmericanConfig, market: Market) -> float:
+    if isinstance(market, HestonConfig):
+        return europeans.heston(contract, market)
+    (forwards,) = meshes.lognormal(contract, market, 3, True)
+    return europeans.with_dividends(contract, market, forwards)
 
 
-def _cash(
-    contract: AmericanConfig,
-    market: GbmConfig,
-    payoff: Any,
-    exercise: Any,
-    years: float,
-    steps: int,
-    size: int,
-) -> float:
-    """Black-Scholes with a spot that drops by each cash dividend."""
-    today, strike = ql.Settings.instance().evaluationDate, contract.strike
-    paying = zip(_days(contract, market), contract.schedule(market)[1], strict=True)
-    dividends = [ql.FixedDividend(cash / strike, today + day) for day, cash in paying if cash]
-    spot, vol = market.spots[0] / strike, max(market.typical_vol(0), 1e-4)
-    process = _lognormal_process(spot, market.rate, market.dividends[0], vol, years)
-    option = ql.VanillaOption(payoff, exercise)
-    option.setPricingEngine(
-        ql.FdBlackScholesVanillaEngine(process, dividends, 2 * steps, 300 * size)
-    )
-    return float(option.NPV())
+def _second_order(values: list[float]) -> tuple[float, float]:
+    """The limit of three values whose errors should fall fourfold each, and its error."""
+    first, second = values[1] - values[0], values[2] - values[1]
+    # If they fall more slowly, the rest of that geometric series is still to come.
+    ratio = min(abs(second / first), 0.8) if first else 0.8
+    rest = abs(second) * max(ratio / (1 - ratio), 1 / 3)
+    return values[2] + second / 3, rest + abs(4 * second - first) / 3
 
 
-def _curve(rate: float) -> Any:
-    return ql.FlatForward(ql.Settings.instance().evaluationDate, rate, DAYS)
-
-
-def _heston(
-    contract: AmericanConfig,
-    market: HestonConfig,
-    payoff: Any,
-    exercise: Any,
-    years: float,
-    steps: int,
-    size: int,
-) -> float:
-    process = ql.HestonProcess(
-        ql.YieldTermStructureHandle(_curve(market.rate * years)),
-        ql.YieldTermStructureHandle(_curve(market.dividend * years)),
-        ql.QuoteHandle(ql.SimpleQuote(market.spot / contract.strike)),
-        max(market.v0, 1e-8) * years,
-        max(market.kappa, 1e-6) * years,
-        max(market.theta, 1e-8) * years,
-        max(market.xi, 1e-4) * years,
-        min(max(market.rho, -1 + 1e-9), 1 - 1e-9),
-    )
-    option = ql.VanillaOption(payoff, exercise)
-    model = ql.HestonModel(process)
-    option.setPricingEngine(ql.FdHestonVanillaEngine(model, steps, 120 * size, 40 * size))
-    return float(option.NPV())
-
-
-def _sabr(
-    contract: AmericanConfig,
-    market: SabrConfig,
-    payoff: Any,
-    exercise: Any,
-    years: float,
-    steps: int,
-    size: int,
-) -> float:
-    """QuantLib's SABR operator and solver, without FdSabrVanillaEngine's boundary conditions.
-
-    Those hold an absorbed put at its European value, though it would be exercised at the next
-    date. That makes the engine 0.17% low where a fifth of the paths are absorbed.
-    """
-    if market.dividend != market.rate:
-        raise Unavailable("QuantLib's SABR has no carry: it needs simulator.dividend = rate")
-    spot, power = market.spot / contract.strike, max(1 - market.beta, 1e-3)
-    alpha = max(market.alpha * contract.strike ** (market.beta - 1), 1e-6)
-    deviation = alpha * math.sqrt(contract.maturity)
-    stray = market.nu * math.sqrt(contract.maturity)
-    reach = math.log1p(6 * power * deviation * math.exp(min(stray, 1.5))) / power
-    highest = max(spot, 1) * math.exp(min(reach, 5.5))
-    today = math.log(alpha * math.sqrt(years))
-    mesher = ql.FdmMesherComposite(
-        ql.Concentrating1dMesher(
-            0, highest, 120 * size, (1, min(deviation, 1) / 2 / highest), True
-        ),
-        ql.Concentrating1dMesher(
-            today - 4.5 * stray - stray**2 / 2 - 0.05,
-            today + min(4.5 * stray, 4) + 0.05,
-            30 * size,
-            (today, 0.2),
-            True,
-        ),
-    )
-    nu = market.nu * math.sqrt(years)
-    curve = _curve(market.rate * years)
-    # At beta = 0 exactly, 0^beta would be 1, and a price at zero would not stay there.
-    beta = max(market.beta, 1e-6)
-    operator = ql.FdmSabrOp(mesher, curve, spot, math.exp(today), beta, nu, market.rho)
-    inner = ql.FdmCellAveragingInnerValue(payoff, mesher, 0)
-    start = curve.referenceDate()
-    conditions = ql.FdmStepConditionComposite.vanillaComposite(
-        [], exercise, mesher, inner, start, DAYS
-    )
-    maturity = DAYS.yearFraction(start, exercise.lastDate())
-    problem = ql.FdmSolverDesc(
-        mesher, ql.FdmBoundaryConditionSet(), conditions, inner, maturity, steps, 0
-    )
-    solver = ql.Fdm2DimSolver(problem, ql.FdmSchemeDesc.Hundsdorfer(), operator)
-    return float(solver.interpolateAt(spot, today))
+def _first_order(values: list[float]) -> tuple[float, float]:
+    """The same, where the errors have one part that halves and one that falls fourfold."""
+    first, second = values[1] - values[0], values[2] - values[1]
+    bend = 2 * second - first
+    return values[2] + second + bend / 3, 1.5 * abs(bend) + abs(second) / 8

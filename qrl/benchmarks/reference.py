@@ -17,3 +17,7 @@ class Reference:
     why: str = ""
     policy: Any = None  # the best decisions, to plot
     optimal: bool = True  # whether no policy can do better, or this is only some rule's value
+
+
+class Unavailable(Exception):
+    """No value can be trusted for this contract. The message says why."""
