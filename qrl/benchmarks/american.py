@@ -22,11 +22,20 @@ from qrl.errors import BadInput
 LEVELS = 250_000  # of the tree
 
 
+def _unknown(problem: Problem) -> str:
+    """Why no method applies, if none does. A plugin may extend a known model's schema."""
+    if PAYOFFS[problem.env.payoff].level:
+        return f"none is known for env.payoff={problem.env.payoff}"
+    if problem.simulator.name not in ("gbm", "heston", "sabr", "markov_chain"):
+        return f"none is known for simulator={problem.simulator.name}"
+    return ""
+
+
 def one_asset(problem: Problem) -> Vanilla | None:
     """The plain option that the problem amounts to, if there is one."""
     contract, market = problem.env, problem.simulator
     dates, cash = contract.schedule(market)
-    if not isinstance(market, GbmConfig) or any(cash) or PAYOFFS[contract.payoff].level:
+    if not isinstance(market, GbmConfig) or any(cash) or _unknown(problem):
         return None
     if market.assets > 1 and contract.payoff != "geometric_put":
         return None
@@ -56,6 +65,10 @@ def continuous_exercise(problem: Problem) -> float:
     """The value with exercise at any time. Raises Unavailable."""
     if option := one_asset(problem):
         return _any_time(problem, option)[0]
+    if why := _unknown(problem):
+        raise Unavailable(why)
+    if len(problem.simulator.spots) > 1 or not problem.env.maturity:
+        raise Unavailable("a grid needs one asset, and time to run")
     return _on_grids(problem, "continuous").value
 
 
@@ -63,17 +76,17 @@ def continuous_exercise(problem: Problem) -> float:
 def reference(problem: Problem, levels: int = LEVELS) -> Reference:
     """The benchmark, which is within its error of the truth, or the reason that there is none."""
     contract, market = problem.env, problem.simulator
-    if PAYOFFS[contract.payoff].level:
-        return Reference(why=f"none is known for env.payoff={contract.payoff}")
     if option := one_asset(problem):
         return _lognormal(problem, option, levels)
-    if len(market.spots) > 1:
+    if len(market.spots) > 1 and not _unknown(problem):
         return Reference(why="no tree or grid reaches this many assets")
-    if not contract.maturity:
+    if not contract.maturity and len(market.spots) == 1 and not PAYOFFS[contract.payoff].level:
         after = max(market.spots[0] - sum(contract.schedule(market)[1]), 0)
         return Reference(
             "intrinsic", max(_intrinsic(problem), contract.sign * (after - contract.strike))
         )
+    if why := _unknown(problem):
+        return Reference(why=why)
     if isinstance(market, MarkovChainConfig):
         found = _on_chain(problem)
         if contract.exercise == "dates":
@@ -91,7 +104,7 @@ def _intrinsic(problem: Problem) -> float:
 
 
 def _any_time(problem: Problem, option: Vanilla) -> tuple[float, float]:
-    value, error = lognormal(option)
+    value, error = lognormal(option, precise=_style(problem) == "continuous")
     return value * problem.env.strike, error * problem.env.strike
 
 
@@ -145,6 +158,10 @@ def _on_grids(problem: Problem, style: Style, refine: bool = True) -> Reference:
             raise
         value = heston_european(problem)
         return Reference("fourier", value, 10 * europeans.FOURIER_TOLERANCE * (strike + value))
+    if isinstance(market, HestonConfig):
+        value = max(value, heston_european(problem) / strike)
+    if (value + error) * strike < _intrinsic(problem):
+        error = 0.0
     return Reference("finite_differences", max(value * strike, _intrinsic(problem)), error * strike)
 
 
@@ -169,7 +186,7 @@ def _on_chain(problem: Problem) -> Reference:
 def greeks(problem: Problem, levels: int = LEVELS // 4) -> dict[str, float]:
     """The benchmark's Greeks, with the problem's kind of exercise: those that can be trusted."""
     contract, market = problem.env, problem.simulator
-    if len(market.spots) > 1 or PAYOFFS[contract.payoff].level:
+    if len(market.spots) > 1 or _unknown(problem):
         return {}
     deviation = market.typical_vol(contract.maturity) * math.sqrt(contract.maturity)
     if deviation < 1e-4 or market.typical_vol(0) < 1e-4:

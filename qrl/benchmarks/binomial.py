@@ -14,7 +14,7 @@ Array = NDArray[np.floating[Any]]
 Rule = Callable[[int, Array], NDArray[np.bool_]]
 
 DEVIATIONS = 7  # nodes further out than this hold under 1e-11 of the probability
-CHANCE = 0.01  # the least error claimed, in deviations per pair of levels: less risks a miss
+CHANCE = 0.04  # the least error claimed, in deviations per pair of levels: less risks a miss
 
 
 @dataclass(frozen=True)
@@ -129,9 +129,10 @@ def _roll_back(
 
     value, decisions = np.zeros_like(grid), []
     for t in reversed(range(len(dates))):
-        payoff = option.sign * (prices * math.exp(drift[t]) - 1) * math.exp(-option.rate * dates[t])
+        worth = option.sign * math.exp(-option.rate * option.dates[t])
+        payoff = prices * (worth * math.exp(drift[t])) - worth
         if rule and t < len(dates) - 1:
-            exercised = rule(t, grid + drift[t])
+            payoff, exercised = np.maximum(payoff, 0), rule(t, grid + drift[t])
         else:
             exercised = payoff > value * (1 + 1e-12) + 1e-14
         if t == len(dates) - 1 and move:
@@ -142,7 +143,7 @@ def _roll_back(
         if keep:
             decisions.append((grid + drift[t], exercised))
         if t:
-            held, value = value, np.where(exercised, np.maximum(payoff, 0), value)
+            held, value = value, np.where(exercised, payoff, value)
             if smooth and t < len(dates) - 1:
                 _smooth_corners(value, payoff, held, exercised)
             weights = kernels[reached[t] - reached[t - 1]]

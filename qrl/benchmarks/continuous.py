@@ -20,13 +20,16 @@ def never_early(sign: int, rate: float, dividend: float) -> bool:
     return gained <= min(given_up, 0)
 
 
-def lognormal(option: Vanilla) -> tuple[float, float]:
-    """Today's value, and a bound on its error. Raises Unavailable."""
+def lognormal(option: Vanilla, precise: bool) -> tuple[float, float]:
+    """Today's value, and a bound on its error. Raises Unavailable.
+
+    A `precise` value takes longer, and is better next to the exercise boundary.
+    """
     maturity, intrinsic = option.dates[-1], max(option.sign * (option.spot - 1), 0.0)
     if not maturity:
         return tree_value(option), 0.0
     with suppress(Unavailable):
-        return by_formula(option)
+        return by_formula(option, precise)
     contract = AmericanConfig(
         name="american",
         payoff="call" if option.sign > 0 else "put",
@@ -51,7 +54,7 @@ def lognormal(option: Vanilla) -> tuple[float, float]:
     return max(value, intrinsic), error
 
 
-def by_formula(option: Vanilla) -> tuple[float, float]:
+def by_formula(option: Vanilla, precise: bool = True) -> tuple[float, float]:
     """The same without a grid, where that can be trusted. Raises Unavailable."""
     plain = european(option)
     if never_early(option.sign, option.rate, option.dividend):
@@ -60,9 +63,10 @@ def by_formula(option: Vanilla) -> tuple[float, float]:
     deviation = option.vol * math.sqrt(option.dates[-1])
     if min(option.rate, option.dividend) < 0 or option.vol < 0.02 or deviation < 1e-3:
         raise Unavailable("the fixed-point method does not apply")
-    value = american(option)
-    gap = abs(value - american(option, rough=True))
+    rough, value = (american(option, resolution) for resolution in ((1, 2) if precise else (0, 1)))
+    gap = abs(value - rough)
     if not (gap <= AGREEMENT * value + NEGLIGIBLE and value >= plain - NEGLIGIBLE):
         raise Unavailable("the fixed-point method does not settle")
     # The two can agree by chance, which a share of the premium allows for.
-    return value, 2 * gap + AGREEMENT * abs(value - plain) / 2 + NEGLIGIBLE / 10
+    doubt = 2 * gap + AGREEMENT * abs(value - plain) / 2
+    return value, (doubt / 4 if precise else doubt) + NEGLIGIBLE / 10

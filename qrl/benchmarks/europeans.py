@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from qrl.benchmarks.binomial import Array, Vanilla, european
+from qrl.benchmarks.meshes import between
 from qrl.benchmarks.reference import Unavailable
 from qrl.config.options import AmericanConfig, ContractConfig
 from qrl.config.simulators import HestonConfig, Market, SabrConfig
@@ -80,8 +81,6 @@ def with_dividends(contract: AmericanConfig, market: Market, forwards: Array) ->
 
     Values are tabulated at `forwards`: prices with their growth since today taken out.
     """
-    from scipy.interpolate import CubicSpline
-
     vol, growth, years = market.typical_vol(0), market.growths[0], contract.maturity
     paying = [(time, cash) for time, cash in zip(*contract.schedule(market), strict=True) if cash]
     times = [0.0, *(time for time, _ in paying)]
@@ -101,8 +100,5 @@ def with_dividends(contract: AmericanConfig, market: Market, forwards: Array) ->
         weights = np.exp(-(shocks**2) / 2)
         ends = np.exp(deviation * shocks - deviation**2 / 2)[:, None] * starts
         ends = np.maximum(ends - cash / contract.strike * math.exp(-growth * time), 0)
-        slope = (values[-1] - values[-2]) / (forwards[-1] - forwards[-2])
-        inside = np.minimum(ends, forwards[-1])
-        after = CubicSpline(forwards, values)(inside) + slope * (ends - inside)
-        values = weights @ after / weights.sum()
+        values = weights @ between(forwards, values, ends) / weights.sum()
     return math.exp(-market.rate * times[-1]) * float(values[0])

@@ -25,6 +25,7 @@ Style = Literal["dates", "european", "continuous"]
 Run = Style | Literal["control", "cev"]
 # Time steps at size 1, by the number of axes. More are more accurate, and slower in proportion.
 STEPS = {1: 50, 2: 40}
+UNSTABLE = "the finite-difference grids are unstable on this contract"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Held:
 class Grid:
     prices: Array
     mesher: Any
-    scheme: Any
+    operator: Any
     logs: bool = False  # whether the mesher holds the logs of the prices
     vols: Array | None = None  # the second axis
     today: float = 0.0  # on the second axis
@@ -90,7 +91,7 @@ def _grid(contract: AmericanConfig, market: Market, style: Run, size: int, wider
         (prices,) = meshes.lognormal(contract, market, size, wider)
         mesher = _mesher(prices)
         operator = ql.FdmCEVOp(mesher, flat, spot, deviation, 1.0, 0)
-        return Grid(prices, mesher, _one_factor_scheme(operator))
+        return Grid(prices, mesher, operator)
     if isinstance(market, HestonConfig):
         prices, variances = meshes.heston(contract, market, size, wider)
         mesher, curve = _mesher(np.log(prices), variances), ql.YieldTermStructureHandle(flat)
@@ -99,7 +100,7 @@ def _grid(contract: AmericanConfig, market: Market, style: Run, size: int, wider
         operator = ql.FdmHestonOp(
             mesher, ql.HestonProcess(curve, curve, quote, v0, *rates, market.rho)
         )
-        return Grid(prices, mesher, _two_factor_scheme(operator), True, variances, v0, 2 * v0)
+        return Grid(prices, mesher, operator, True, variances, v0, 2 * v0)
     if not isinstance(market, SabrConfig):
         raise Unavailable(f"none is known for simulator={market.name}")
     if market.dividend != market.rate:
@@ -113,31 +114,35 @@ def _grid(contract: AmericanConfig, market: Market, style: Run, size: int, wider
     if style == "cev":
         mesher = _mesher(prices)
         operator = ql.FdmCEVOp(mesher, flat, spot, math.exp(today), beta, 0)
-        return Grid(prices, mesher, _one_factor_scheme(operator))
+        return Grid(prices, mesher, operator)
     mesher = _mesher(prices, today + log_vols)
     operator = ql.FdmSabrOp(mesher, flat, spot, math.exp(today), beta, nu, market.rho)
-    return Grid(prices, mesher, _two_factor_scheme(operator), vols=log_vols)
+    return Grid(prices, mesher, operator, vols=log_vols)
 
 
 def _mesher(*axes: Array) -> Any:
     return ql.FdmMesherComposite(*(ql.Predefined1dMesher(axis.tolist()) for axis in axes))
 
 
-def _one_factor_scheme(operator: Any) -> Any:
-    """This weight damps the ripples that a kink starts, however fine the cells."""
-    return ql.HundsdorferScheme(1 - math.sqrt(0.5), 0.5, operator)
-
-
-def _two_factor_scheme(operator: Any) -> Any:
-    return ql.HundsdorferScheme(0.5 + math.sqrt(3) / 6, 0.5, operator)
+def _scheme(grid: Grid, ends: Array) -> Any:
+    """`ends` holds the values at the lowest and highest price, and may be changed between steps."""
+    if grid.vols is None:
+        # This weight damps the ripples that a kink starts, however fine the cells.
+        return ql.HundsdorferScheme(1 - math.sqrt(0.5), 0.5, grid.operator)
+    # Left free, the ends have a mixed derivative and no diffusion, which can be unstable.
+    sides = (ql.FdmBoundaryCondition.Lower, ql.FdmBoundaryCondition.Upper)
+    fixed = ql.FdmBoundaryConditionSet()
+    for end, side in enumerate(sides):
+        fixed.append(
+            ql.FdmTimeDepDirichletBoundary(grid.mesher, lambda _, end=end: ends.item(end), 0, side)
+        )
+    return ql.HundsdorferScheme(0.5 + math.sqrt(3) / 6, 0.5, grid.operator, fixed)
 
 
 def _roll_back(
     contract: AmericanConfig, market: Market, grid: Grid, style: Run, size: int
 ) -> Array:
     """The value of holding today at each node, with a row for each point of the second axis."""
-    from scipy.interpolate import CubicSpline
-
     years, growth = contract.maturity, market.growths[0]
     rows, steps = (1, STEPS[1]) if grid.vols is None else (len(grid.vols), STEPS[2])
     dates, cash = contract.schedule(market)
@@ -158,29 +163,34 @@ def _roll_back(
     final = math.exp(-growth * years)
     last = _smoothed_payoff(contract.sign, grid.prices, final)
     values = ql.Array(np.tile(last, rows).tolist())
+    ends = last[[0, -1]]
+    scheme = _scheme(grid, ends)
     worthless = exercise(final) if style == "control" and rows > 1 else None
     for t in reversed(range(len(dates) - 1)):
         if (share := (dates[t + 1] - dates[t]) / years) > 0:
             count = 1 if style == "continuous" else size * math.ceil(steps * share * (1 - 1e-9))
-            grid.scheme.setStep(share / count)
+            scheme.setStep(share / count)
             for left in reversed(range(count)):
-                grid.scheme.step(values, 1.0)
+                scheme.step(values, 1.0)
                 if worthless and left:
                     worthless.applyTo(values, 0.0)
-            values = values * math.exp(-market.dividends[0] * share * years)
+            discount = math.exp(-market.dividends[0] * share * years)
+            values = values * discount
+            ends *= discount
         strike = math.exp(-growth * dates[t])
         if cash[t]:
             after = np.maximum(grid.prices - cash[t] / contract.strike * strike, 0)
-            values = ql.Array(CubicSpline(grid.prices, _numbers(values))(after).tolist())
+            values = ql.Array(meshes.between(grid.prices, _numbers(values), after).tolist())
         if t and style in ("dates", "continuous"):
             exercise(strike).applyTo(values, 0.0)
+            ends[:] = values[0], values[len(grid.prices) - 1]
     return _numbers(values).reshape(rows, -1)
 
 
 def _numbers(values: Any) -> Array:
     numbers = np.fromiter(values, float, len(values))
     if not abs(numbers).max() < 1e100:
-        raise Unavailable("the finite-difference grids are unstable on this contract")
+        raise Unavailable(UNSTABLE)
     return numbers
 
 

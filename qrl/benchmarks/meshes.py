@@ -38,8 +38,8 @@ def graded(
     first, last = position(ends)
     wanted = np.linspace(first, last, cells + 1)
     # Start from each centre's own nodes, and finish by Newton's method.
-    own = at + widths * np.sinh(np.linspace(*np.arcsinh((ends[:, None] - at) / widths), 100))
-    known = np.unique(own)
+    start, stop = np.arcsinh((ends[:, None] - at) / widths)
+    known = np.unique(at + widths * np.sinh(np.linspace(start, stop, 100)))
     nodes = np.interp(wanted, position(known), known)
     for _ in range(3):
         nodes -= (position(nodes) - wanted) / (1 / np.hypot(nodes[:, None] - at, widths)).sum(1)
@@ -49,6 +49,16 @@ def graded(
     more = np.arange(1, math.ceil(WIDER * cells) + 1)
     below, above = low - (nodes[1] - low) * more[::-1], high + (high - nodes[-2]) * more
     return np.concatenate([below, nodes, above])
+
+
+def between(prices: Array, values: Array, at: Array) -> Array:
+    """Values between the nodes of a `lognormal` axis from zero. At its ends they are linear."""
+    from scipy.interpolate import CubicSpline
+
+    inside = at.clip(prices[1], prices[-1])
+    first, last = (np.diff(values) / np.diff(prices))[[0, -1]]
+    slope = np.where(at < inside, first, last)
+    return CubicSpline(prices[1:], values[1:])(inside) + slope * (at - inside)
 
 
 def _log_prices(

@@ -13,7 +13,7 @@ import QuantLib as ql
 
 from qrl.benchmarks import europeans, meshes
 from qrl.benchmarks.binomial import Vanilla
-from qrl.benchmarks.grids import Run, Style, solve
+from qrl.benchmarks.grids import UNSTABLE, Run, Style, solve
 from qrl.benchmarks.reference import Unavailable
 from qrl.config.options import AmericanConfig
 from qrl.config.simulators import HestonConfig, Market, SabrConfig
@@ -26,6 +26,12 @@ LARGEST_ERROR, NEGLIGIBLE = 3e-3, 2e-6
 SOUGHT = 0.05
 MOST_DATES = 200  # for which a two-factor grid is refined: that takes eight times as long
 ROUNDING = 1e-8
+# The fixed-point method's resolutions. Each takes a few times as long as the one before.
+SCHEMES = (
+    ql.QdFpLegendreScheme(15, 3, 9, 41),
+    ql.QdFpAmericanEngine.accurateScheme(),
+    ql.QdFpLegendreTanhSinhScheme(45, 12, 25, 1e-10),
+)
 
 
 @contextmanager
@@ -45,14 +51,13 @@ def pinned_date() -> Iterator[None]:
             settings.evaluationDate = theirs
 
 
-def american(option: Vanilla, rough: bool = False) -> float:
+def american(option: Vanilla, resolution: int = 1) -> float:
     """Exercise at any time, by the fixed-point method of Andersen, Lake and Offengenden.
 
-    The `rough` value has fewer nodes and iterations, to gauge the error by. Time is rescaled so
-    that the maturity is one of QuantLib's years, which is exact. Raises Unavailable.
+    Time is rescaled so that the maturity is one of QuantLib's years, which is exact.
+    Raises Unavailable.
     """
-    years, engine = option.dates[-1], ql.QdFpAmericanEngine
-    scheme = ql.QdFpLegendreScheme(15, 3, 9, 41) if rough else engine.accurateScheme()
+    years = option.dates[-1]
     with pinned_date():
         dividend, rate = (
             ql.YieldTermStructureHandle(ql.FlatForward(TODAY, each * years, DAYS))
@@ -65,7 +70,7 @@ def american(option: Vanilla, rough: bool = False) -> float:
         )
         payoff = ql.PlainVanillaPayoff(ql.Option.Call if option.sign > 0 else ql.Option.Put, 1.0)
         priced = ql.VanillaOption(payoff, ql.AmericanExercise(TODAY, TODAY + 360))
-        priced.setPricingEngine(engine(process, scheme))
+        priced.setPricingEngine(ql.QdFpAmericanEngine(process, SCHEMES[resolution]))
         try:
             return float(priced.NPV())
         except RuntimeError as error:
@@ -94,6 +99,8 @@ def converged(
         hopeless = not market.one_factor and error > 5 * allowed
         if error <= sought * allowed + NEGLIGIBLE / 2 or hopeless:
             break
+    if not error < 1 + market.spots[0] / contract.strike:
+        raise Unavailable(UNSTABLE)
     if not error <= allowed + NEGLIGIBLE / 2:
         raise Unavailable(
             "the finite-difference grids do not settle on this contract: their error may be "

@@ -19,6 +19,7 @@ BUMP = 0.004  # of the vol or the deviation: a larger one has more bias, a small
 # A grid's Greek is given if halving the cells moves it by less than this share of itself, or than
 # this share of its size at the money. Tighter ones would leave more of them out.
 SETTLED, NEGLIGIBLE = 0.01, 5e-4
+LEFT_OVER = 0.01  # of what exercise earns: less would take rounding for the boundary
 
 
 def on_tree(problem: Problem, option: Vanilla, levels: int) -> dict[str, float]:
@@ -34,11 +35,18 @@ def at_any_time(problem: Problem, option: Vanilla) -> dict[str, float]:
     # Where the growth outweighs the vol, the value bends within a shorter distance.
     layer = option.vol**2 / max(abs(option.rate - option.dividend), 1e-12)
     step = -option.sign * BUMP * min(option.vol * math.sqrt(option.dates[-1]), layer, 1)
-    a, b, c, d = (
-        by_formula(replace(option, spot=option.spot * math.exp(k * step)))[0] for k in range(4)
+    a, error = by_formula(option)
+    b, c, d = (
+        by_formula(replace(option, spot=option.spot * math.exp(k * step)))[0] for k in (1, 2, 3)
     )
     slope = (-11 * a + 18 * b - 9 * c + 2 * d) / (6 * step)
     held = Held(a, slope, (2 * a - 5 * b + 4 * c - d) / step**2)
+    # Past the boundary the formula gives the intrinsic value only to within its error. But there
+    # the pricing equation leaves over what exercise earns a year, and while holding it cannot.
+    earned = option.sign * (option.dividend * option.spot - option.rate)
+    at_intrinsic = a - error <= option.sign * (option.spot - 1)
+    if at_intrinsic and _theta(problem.simulator, held) > LEFT_OVER * earned > 0:
+        held = replace(held, value=0.0)
     return _greeks(problem, held, lambda market: by_formula(_in(market, option))[0])
 
 
@@ -75,6 +83,12 @@ def _in(market: Market, option: Vanilla) -> Vanilla:
     return replace(option, vol=market.typical_vol(0), rate=market.rate)
 
 
+def _theta(market: Market, held: Held) -> float:
+    """By the Black-Scholes equation."""
+    diffusion = market.typical_vol(0) ** 2 / 2 * (held.curve - held.slope)
+    return market.rate * held.value - market.growths[0] * held.slope - diffusion
+
+
 def _greeks(problem: Problem, held: Held, value_in: Callable[[Market], float]) -> dict[str, float]:
     """In currency, from the value of holding today and that value in a bumped market."""
     contract, market, strike = problem.env, problem.simulator, problem.env.strike
@@ -98,6 +112,5 @@ def _greeks(problem: Problem, held: Held, value_in: Callable[[Market], float]) -
         found["rho"] = derivative(lambda by: replace(market, rate=market.rate + by), step)
         # The pricing equation gives theta, unless the spot is about to drop.
         if not contract.schedule(market)[1][0]:
-            drift = market.growths[0] * held.slope + vol**2 / 2 * (held.curve - held.slope)
-            found["theta"] = market.rate * held.value - drift
+            found["theta"] = _theta(market, held)
     return {name: figure * strike for name, figure in found.items()}

@@ -10,6 +10,7 @@ from qrl.results.record import CurvePoint, Result
 BENCHMARKS = {
     "binomial": "Binomial tree, same dates",
     "finite_differences": "QuantLib finite differences, same dates",
+    "fourier": "Fourier integral; early exercise is worthless",
     "almgren_chriss": "Almgren and Chriss",
 }
 MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
