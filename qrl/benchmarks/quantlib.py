@@ -25,7 +25,8 @@ LARGEST_ERROR, NEGLIGIBLE = 3e-3, 2e-6
 # One-factor grids are cheap, so they are refined until the error is this share of the largest.
 SOUGHT = 0.05
 MOST_DATES = 200  # for which a two-factor grid is refined: that takes eight times as long
-ROUNDING = 1e-8
+SLOWEST = 0.8  # ratio of one refinement's change to the last: a higher one widens more errors
+ROUNDING = 1e-8  # the least error claimed
 # The fixed-point method's resolutions. Each takes a few times as long as the one before.
 SCHEMES = (
     ql.QdFpLegendreScheme(15, 3, 9, 41),
@@ -146,9 +147,7 @@ def _known_european(contract: AmericanConfig, market: Market) -> float:
 def _second_order(values: list[float]) -> tuple[float, float]:
     """The limit of three values whose errors should fall fourfold each, and its error."""
     first, second = values[1] - values[0], values[2] - values[1]
-    # If they fall more slowly, the rest of that geometric series is still to come.
-    ratio = min(abs(second / first), 0.8) if first else 0.8
-    rest = abs(second) * max(ratio / (1 - ratio), 1 / 3)
+    rest = max(_still_to_come(first, second), abs(second) / 3)
     return values[2] + second / 3, rest + abs(4 * second - first) / 3
 
 
@@ -156,4 +155,11 @@ def _first_order(values: list[float]) -> tuple[float, float]:
     """The same, where the errors have one part that halves and one that falls fourfold."""
     first, second = values[1] - values[0], values[2] - values[1]
     bend = 2 * second - first
-    return values[2] + second + bend / 3, 1.5 * abs(bend) + abs(second) / 8
+    rest = max(_still_to_come(first, second) - abs(second), abs(second) / 8)
+    return values[2] + second + bend / 3, rest + 1.5 * abs(bend)
+
+
+def _still_to_come(first: float, second: float) -> float:
+    """The rest of a geometric series of changes, which may fall more slowly than it should."""
+    ratio = min(abs(second / first), SLOWEST) if first else SLOWEST
+    return abs(second) * ratio / (1 - ratio)
