@@ -102,7 +102,9 @@ def execution(problem: Problem) -> Reference:
             break
     root = np.linalg.cholesky(lifted)
     trades = nnls(root.T, np.linalg.solve(root, np.ones(steps)), maxiter=50 * steps)[0]
-    trades *= config.shares / trades.sum()
+    # Where risk dwarfs impact, the solver's rounding costs more than selling at once does.
+    candidates = np.stack([trades / trades.sum(), np.eye(steps)[0]])
+    trades = config.shares * min(candidates, key=lambda sold: sold @ form @ sold)
     holdings = unsold @ trades
     mean = config.shares * (config.half_spread + config.permanent_impact / 2 * config.shares)
     mean, spread = mean + trades @ config.kernel() @ trades, variance * holdings @ holdings
@@ -125,19 +127,31 @@ def market_making(problem: Problem, rule: Rule | None = None) -> Reference:
     for t in reversed(range(config.steps)):
         kept = value - config.inventory_penalty * config.dt * held**2
         gains = np.stack([np.diff(kept, append=kept[-1]), -np.diff(kept, prepend=kept[0])])
-        depths = (
-            rule(t, held[:, None]).T
-            if rule
-            else _best_depths(depths, gains, room, config.fill_decay)
-        )
-        fills = room * np.exp(-config.fill_decay * depths)
-        value = kept + (fills * (depths + (1 - fills[::-1]) * gains)).sum(0)
+        depths = rule(t, held[:, None]).T if rule else _best_depths(gains, room, config.fill_decay)
+        value = kept + _earned(depths, gains, room, config.fill_decay)
     return Reference("dynamic_programme", float(value[reach]), policy=(held, depths))
 
 
-def _best_depths(guess: Array, gains: Array, room: Array, decay: float) -> Array:
+def _earned(depths: Array, gains: Array, room: Array, decay: float) -> Array:
+    """What a step's quotes add to the value, given what a lone fill on each side `gains`."""
+    fills = room * np.exp(-decay * depths)
+    return (fills * (depths + (1 - fills[::-1]) * gains)).sum(0)
+
+
+def _best_depths(gains: Array, room: Array, decay: float) -> Array:
+    """The better of the two local optima.
+
+    A fill on one side cancels one on the other, so quoting both at depth 0 can be a trap. The
+    ascents from there and from quoting nothing end at the only two optima that there can be.
+    """
+    near, far = (_ascend(start, gains, room, decay) for start in (0, 1e3 / decay))
+    better = _earned(near, gains, room, decay) > _earned(far, gains, room, decay)
+    return np.where(better, near, far)
+
+
+def _ascend(start: float, gains: Array, room: Array, decay: float) -> Array:
     """Each side's best depth in turn, given the other's chance of a fill that cancels its own."""
-    depths = guess.copy()
+    depths = np.full_like(gains, start)
     for _ in range(200):
         before = depths.copy()
         for side, other in ((0, 1), (1, 0)):
