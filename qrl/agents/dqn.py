@@ -66,6 +66,8 @@ class Memory:
         for index, others in enumerate(zip(*(past.others for past in self.rounds), strict=True)):
             saved[f"other {index}"] = torch.stack([seen.state for seen, _ in others])
             saved[f"weight {index}"] = torch.stack([weight for _, weight in others])
+        if ratios := [past.likelihood for past in self.rounds if past.likelihood is not None]:
+            saved["likelihoods"] = torch.stack(ratios)
         return saved
 
     def restore(self, saved: Tensors) -> None:
@@ -79,7 +81,10 @@ class Memory:
                 for index in range(count)
             ]
             seen = env.observe(slice(0, env.steps + 1), states)
-            self.rounds.append(Episodes(seen, saved["actions"][at], saved["rewards"][at], others))
+            ratio = saved["likelihoods"][at] if "likelihoods" in saved else None
+            self.rounds.append(
+                Episodes(seen, saved["actions"][at], saved["rewards"][at], others, ratio)
+            )
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,8 @@ class Dqn:
         trace = self._trace(env) * fading * (carried_on & (past.action == best[:-1]))
         scale = seen.scale[:-1]
         wanted = (
-            lambda_returns(past.reward, taken, fading * following, trace) - seen.exit[:-1]
+            lambda_returns(past.reward, taken, fading * following, trace, past.retrace)
+            - seen.exit[:-1]
         ) / scale
         # An error costs something only where it can change the decision.
         lag = values[:-1].amax(-1) - taken

@@ -106,11 +106,13 @@ def value_of(action: Tensor, values: Tensor, seen: Observation) -> Tensor:
     return going.lerp(seen.exit, (action == actions).float())
 
 
-def lambda_returns(reward: Tensor, taken: Tensor, following: Tensor, trace: Tensor) -> Tensor:
+def lambda_returns(
+    reward: Tensor, taken: Tensor, following: Tensor, trace: Tensor, retrace: Tensor | float = 1.0
+) -> Tensor:
     """The return on each action that carries an episode on. All are (steps, paths).
 
     `taken` is the estimated value of that action, and `following` that of the next state. Each
     later step's error is added in as far as its `trace` carries it back: 0 gives the one-step
-    target, and 1 the whole realised return.
+    target, and 1 the whole realised return. `retrace` is that of the episodes.
     """
-    return taken + backward_sum(reward + following - taken, trace.roll(-1, 0))
+    return taken + backward_sum(reward + following - taken, trace.roll(-1, 0) * retrace)

@@ -160,9 +160,10 @@ class Ppo:
         value, leaving, scale = values(seen), seen.exit[:-1], seen.scale[:-1]
         following = played.expected(values, value[1:])
         error = leaving.lerp(played.reward + fading * following, carried_on) - value[:-1]
-        advantage = backward_sum(error, trace * fading * carried_on) / scale
+        carry = fading * carried_on * played.retrace
+        advantage = backward_sum(error, trace * carry) / scale
         # The critic looks further ahead, so that a value reaches the first step in few rounds.
-        wanted = backward_sum(error, max(trace, CRITIC_TRACE) * fading * carried_on)
+        wanted = backward_sum(error, max(trace, CRITIC_TRACE) * carry)
         wanted = (wanted + value[:-1] - leaving) / scale
         columns = seen.features[:-1], seen.may_exit[:-1], played.action, advantage, wanted
         features, may_exit, action, advantage, wanted = (

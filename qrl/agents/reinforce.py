@@ -106,15 +106,19 @@ def _slope(played: Episodes, sampler: Sampler, entropy: float, fading: float) ->
     action = torch.cat([played.action, torch.full_like(played.action[:1], actions)])
     estimate = value_of(action, estimates, seen)
     reward = played.reward
-    if played.others:
+    if played.others or played.likelihood is not None:
         # How much better the next state was expected to be than it is, which has mean zero.
         def value(of: Observation) -> Tensor:
             return _best(sampler.network(of.features)[..., actions:] * of.scale[..., None], of)
 
         came = _best(estimates, seen)[1:]
         reward = reward + fading * (played.expected(value, came) - came)
+        # A state that exploration favoured passes on only its share of the next action's regret.
+        reward += fading * (1 - played.retrace) * (came - estimate[1:])
     carried_on = (played.action < actions).float()
-    realised = lambda_returns(reward, estimate[:-1], fading * estimate[1:], fading * carried_on)
+    realised = lambda_returns(
+        reward, estimate[:-1], fading * estimate[1:], fading * carried_on, played.retrace
+    )
     realised = seen.exit[:-1].lerp(realised, carried_on)
 
     options = torch.cat([estimates[:-1].movedim(-1, 0), seen.exit[None, :-1]])

@@ -6,6 +6,7 @@ dates they lie along the first.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -59,12 +60,27 @@ class Episodes:
     reward: Tensor  # (steps, paths), for an action that carries on
     # With shaping: states (steps, paths) that might have come next instead, and their weights.
     others: Sequence[tuple[Observation, Tensor]] = ()
+    # Where exploration favours rare states: each step's true chance, over that which it was given.
+    likelihood: Tensor | None = None
+
+    @cached_property
+    def own_weight(self) -> Tensor | float:
+        """The weight of the state that came, in a mean. Mere rounding leaves it none."""
+        if not self.others:
+            return 1.0 if self.likelihood is None else self.likelihood
+        rest = 1 - torch.stack([weight for _, weight in self.others]).sum(0)
+        return rest.masked_fill_(rest.abs() < 1e-5, 0)
+
+    @property
+    def retrace(self) -> Tensor | float:
+        """What a trace is multiplied by at each step: the likelihood, cut at 1 (as in Retrace)."""
+        return 1.0 if self.likelihood is None else self.likelihood.clamp_max(1)
 
     def expected(self, value: Callable[[Observation], Tensor], came: Tensor) -> Tensor:
         """The next value with less noise, given that of the states that `came`."""
-        mean = came
+        mean = came * self.own_weight
         for seen, weight in self.others:
-            mean = torch.addcmul(mean, value(seen) - came, weight)
+            mean.addcmul_(value(seen), weight)
         return mean
 
 

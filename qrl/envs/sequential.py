@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import torch
 from torch import Generator, Tensor
@@ -25,10 +25,24 @@ class Ledger:
     penalty: Tensor | float = 0.0  # for risk: part of the objective, but not money
     traded: Tensor | float = 0.0
     luck: Tensor | float = 0.0
+    # Rewards with less noise, and the same mean over an episode. An env gives them in place of
+    # `luck` where that can be so large that subtracting it would round the rest away.
+    expected: Tensor | None = None
 
     @property
     def reward(self) -> Tensor:
         return self.profit - self.costs - self.penalty
+
+    @property
+    def expected_reward(self) -> Tensor:
+        return self.reward - self.luck if self.expected is None else self.expected
+
+
+@runtime_checkable
+class OrderRule(Protocol):
+    """A policy that gives its orders in the market's units, and not as a learner's actions."""
+
+    def orders(self, seen: "Glimpse") -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -55,6 +69,8 @@ class Sequential(ABC):
     abreast = 64  # each step has a fixed cost, however few episodes take it
     effort = 1.0
     holding = "position"  # what the first number of the state is
+    jumps = False  # whether the state makes random jumps, which a sample may never meet
+    negligible = 0.0  # an amount too small to tell from zero
 
     def __init__(self, problem: Problem, device: torch.device) -> None:
         self.problem, self.config, self.device = problem, problem.env, device
@@ -102,6 +118,14 @@ class Sequential(ABC):
         """For shaping: all the states that each step could have led to, and their chances."""
         return []
 
+    def likelihood(self, played: Played) -> Tensor | None:
+        """Where training favours rare states: each step's true chance over that used."""
+        return None
+
+    def weighted_draw(self, paths: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor | float]:
+        """A draw to evaluate on. It may favour rare events, so each step's amounts get a weight."""
+        return *self.draw(paths, rng, False), 1.0
+
     def over(self, state: Tensor) -> Tensor:
         """Where nothing more can happen, though steps remain."""
         return torch.zeros_like(state[..., 0], dtype=torch.bool)
@@ -120,6 +144,8 @@ class Sequential(ABC):
         return self.observe(0, self.draw(1, Generator(self.device), True)[0])
 
     def following(self, policy: Any) -> Decide:
+        if isinstance(policy, OrderRule):
+            return lambda t, state: policy.orders(self.observe(t, state))
         return lambda t, state: self.order(t, state, policy.act(self.observe(t, state)))
 
     def step(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> tuple[Tensor, Ledger]:
@@ -139,7 +165,7 @@ class Sequential(ABC):
         """The reward that a learner is paid, given the potentials around its step."""
         if not self.shaping:
             return ledger.reward
-        return ledger.reward - ledger.luck + self.fading * after - before
+        return ledger.expected_reward + (self.fading * after - before)
 
     def play(
         self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator
@@ -160,10 +186,19 @@ class Sequential(ABC):
                 seen = self.observe(slice(0, self.steps + 1), played.states)
                 rivals = self.alternatives(played) if self.shaping else []
                 others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
-                episodes = Episodes(seen, torch.stack(actions), played.ledger.reward, others)
+                episodes = Episodes(
+                    seen,
+                    torch.stack(actions),
+                    played.ledger.reward,
+                    others,
+                    self.likelihood(played),
+                )
                 potential = self.potential(seen.t, seen.state)
                 after = episodes.expected(lambda of: self.potential(of.t, of.state), potential[1:])
-                yield replace(episodes, reward=self.lesson(played.ledger, potential[:-1], after))
+                reward = self.lesson(played.ledger, potential[:-1], after)
+                if not self.shaping:
+                    reward = reward * episodes.own_weight  # it depends on which state came
+                yield replace(episodes, reward=reward)
 
 
 class Glimpse:

@@ -11,38 +11,47 @@ from qrl.numerics.blocks import block_size
 from qrl.numerics.recurrence import discounted
 
 FIGURES = ("profit_before_costs", "profit_after_costs", "turnover")
+ROUNDING = 1e-6  # of a value, in single precision
 
 
-def totals(env: Sequential, played: Played) -> Tensor:
+def totals(env: Sequential, played: Played, weight: Tensor | float = 1.0) -> Tensor:
     """For each path: the value, with its luck taken out, and then the FIGURES as they fell."""
     ledger, none = played.ledger, torch.zeros_like(played.ledger.profit)
-    value = discounted(ledger.reward - ledger.luck, env.fading)
+    value = discounted((ledger.expected_reward * weight).double(), env.fading)
     steps = ledger.profit, ledger.profit - ledger.costs, none + ledger.traded
-    return torch.stack([value, *(step.sum(0) for step in steps)]).double()
+    return torch.stack([value, *((step * weight).sum(0).double() for step in steps)])
 
 
 @dataclass(frozen=True)
 class Returns:
-    """The discounted sum of the rewards."""
+    """The discounted sum of the rewards, less that of any `rival` on the same paths."""
 
     env: Sequential
     decide: Decide
+    rival: Decide | None = None
 
     @property
     def chunk(self) -> int:
         return max(4 * block_size(self.env.device) // self.env.steps, 1024)
 
     def play(self, paths: int, rng: Generator) -> Played:
+        """Episodes with their true chances."""
         return self.env.roll(self.decide, *self.env.draw(paths, rng, False))
 
     def sample(self, paths: int, rng: Generator) -> Tensor:
-        rows = totals(self.env, self.play(paths, rng))
+        env, (state, noise, weight) = self.env, self.env.weighted_draw(paths, rng)
+        rows = totals(env, env.roll(self.decide, state, noise), weight)
+        if self.rival:
+            rows -= totals(env, env.roll(self.rival, state, noise), weight)
         return torch.stack([rows.sum(1), rows.square().sum(1)])
 
     def summarise(self, sums: Array, paths: int) -> Estimate:
         mean, error = mean_and_error(sums, paths)
-        # Where nothing is left to chance, single precision still rounds.
-        return _named(mean, [max(error[0], 1e-6 * abs(mean[0])), *error[1:]], paths)
+        # Paths that all agree may yet have missed a jump that one in so many would make. Where
+        # nothing is left to chance, single precision still rounds.
+        share = max(1 / paths, ROUNDING) if self.env.jumps else ROUNDING
+        least = max(share * abs(mean[0]), self.env.negligible)
+        return _named(mean, [max(error[0], least), *error[1:]], paths)
 
 
 def over_record(env: Sequential, played: Played) -> Estimate:

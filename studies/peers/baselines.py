@@ -118,7 +118,7 @@ def _loss(envs: Batched, model) -> Callable[[], float]:
             lambda t, state: torch.tensor(envs.orders(model, t, state.numpy())).float(),
             *game.draw(1, torch.Generator(), False),
         )
-        return float((played.ledger.luck - played.ledger.reward).sum()) / best - 1
+        return -float(played.ledger.expected_reward.sum()) / best - 1
 
     if game.config.minimise:
         return cost
