@@ -17,9 +17,13 @@ from qrl.config.markets import TradingConfig
 from qrl.envs.protocol import Dates
 from qrl.envs.sequential import Ledger, Played, Sequential
 from qrl.simulators.protocol import LAGS, Tape
+from qrl.simulators.regime import Regime
 
 POSITION, PUSH, REGIME, IMBALANCE, RECENT = range(5)
 FORESIGHT = 40  # steps
+# The most scales that one trade may cost. More lets exploration pass for divergence, and fewer
+# blurs the choice between small trades.
+DEAREST = 30
 
 
 class Trading(Sequential):
@@ -38,20 +42,44 @@ class Trading(Sequential):
         self.change, foreseen = (max(size, 1e-12) for size in self.market.sizes)
         self.push = max(config.impact * config.impact_decay * self.most, 1e-12)
 
-        # A position worth holding earns about this much in a step.
-        curvature = 2 * config.risk_aversion + config.impact * (1 - self.fading) ** 2
-        worth = max(min(self.most, foreseen / (curvature or 1e-12)), 1)
-        luck = self.change * (0.001 if self.shaping else 0.1 * self.most)
-        step = foreseen * worth + luck + config.cost + config.impact + config.risk_aversion
-        horizon = (
-            self.left if self.fading == 1 else (1 - self.fading**self.left) / (1 - self.fading)
+        self.jumps = self.market.regimes > 1
+        self.rare = isinstance(self.market, Regime) and self.market.has_rare(
+            self.steps, self.fading
         )
-        self.size = step * horizon.clamp_min(1)
+        # Regimes may be drawn with other chances only if the agent never has to infer them.
+        self.explores = self.rare and self.regimes > 1 and "imbalance" not in config.observe
+        self.training_market = self.market.exploring(self.steps) if self.explores else self.market
+        self.valued_market = self.market.boosted(self.steps, self.fading) if self.rare else None
+        self.size = self._sizes(foreseen)
+        self.first = torch.arange(0, self.size.numel(), self.size.shape[1], device=device)[:, None]
         self.effort = (
             max(self.steps / 50, 1) ** 0.75
             * (6 if config.impact_decay else 1.5)
             * (1 if self.shaping else 4)
         )
+
+    def _sizes(self, foreseen: float) -> Tensor:
+        """About how large the rewards to come are: (steps + 1, 1), or a column for each regime.
+
+        A rare regime gets its own, since its rewards may dwarf those of the others.
+        """
+        config, most = self.config, self.most
+        if self.explores:
+            chances, drifts = self.market.transition, self.market.drifts.abs()
+            changes = chances @ self.market.means.hypot(self.market.vols)
+        else:
+            chances, drifts = self.left.new_ones(1, 1), self.left.new_full((1,), foreseen)
+            changes = self.change
+        # A position worth holding earns about this much in a step.
+        curvature = 2 * config.risk_aversion + config.impact * (1 - self.fading) ** 2
+        earned = drifts * (drifts / max(curvature, 1e-30)).clamp(1, most)
+        luck = 0 if self.shaping else 0.1 * most * changes
+        step = earned + (luck + config.cost + config.impact + config.risk_aversion)
+        sizes = [step]
+        for _ in range(self.steps - 1):
+            sizes.append(torch.addmv(step, chances, sizes[-1], alpha=self.fading))
+        dearest = most * (2 * config.cost + most * (4 * config.impact + config.risk_aversion))
+        return torch.stack([*sizes[::-1], step]).clamp_min_(max(dearest / DEAREST, 1e-12))
 
     def view(self, need: str) -> "Trading":
         """In a long episode, a network learns with a discount even if the problem has none.
@@ -70,11 +98,23 @@ class Trading(Sequential):
         return torch.cat([state, tape.recent], -1), torch.stack(columns, -1)
 
     def draw(self, paths: int, rng: Generator, training: bool) -> tuple[Tensor, Tensor]:
-        state, noise = self._episodes(self.market.tape(self.steps, paths, rng, training))
+        market = self.training_market if training else self.market
+        state, noise = self._episodes(market.tape(self.steps, paths, rng, training))
         if training:
             # Half of the episodes start flat, as the real ones do, and the others anywhere.
             state[1::2, POSITION].random_(-self.most, self.most + 1, generator=rng)
         return state, noise
+
+    def weighted_draw(self, paths: int, rng: Generator) -> tuple[Tensor, Tensor, Tensor | float]:
+        if self.valued_market is None:
+            return super().weighted_draw(paths, rng)
+        tape = self.valued_market.tape(self.steps, paths, rng, False)
+        return *self._episodes(tape), self.valued_market.likelihood(tape.regime).cumprod(0)
+
+    def likelihood(self, played: Played) -> Tensor | None:
+        return (
+            self.training_market.likelihood(played.states[..., REGIME]) if self.explores else None
+        )
 
     def recorded(self) -> list[tuple[Tensor, Tensor]]:
         return [self._episodes(tape) for tape in self.market.windows(self.steps)]
@@ -110,9 +150,8 @@ class Trading(Sequential):
         return (regime + (held + self.most + 0.5) / self.actions) / self.regimes
 
     def scale(self, t: Dates, state: Tensor) -> Tensor:
-        return (
-            self.size[t] if "time" in self.config.observe else self.size[0].expand_as(self.size[t])
-        )
+        row = self.first[t] if "time" in self.config.observe else torch.zeros_like(self.first[t])
+        return self.size.take(row + state[..., REGIME].long() if self.explores else row)
 
     def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
         return (action - self.most).float()
@@ -128,10 +167,8 @@ class Trading(Sequential):
     ) -> Ledger:
         config, trade = self.config, order - state[..., POSITION]
         change, expected = noise[..., 2], noise[..., 3]
+        costs = config.cost * trade.abs() + trade * (config.impact * trade + state[..., PUSH])
+        penalty = config.risk_aversion * order**2
         return Ledger(
-            profit=order * change,
-            costs=config.cost * trade.abs() + trade * (config.impact * trade + state[..., PUSH]),
-            penalty=config.risk_aversion * order**2,
-            traded=trade.abs(),
-            luck=order * (change - expected),
+            order * change, costs, penalty, trade.abs(), expected=order * expected - costs - penalty
         )

@@ -1,4 +1,4 @@
-"""Trading rules in closed form. They act in the env's own units, as a learner does."""
+"""Trading rules in closed form."""
 
 import math
 
@@ -12,14 +12,14 @@ from qrl.rules.fixed import Rule
 class Twap(Rule):
     """Sell the same number of shares at each step."""
 
-    def act(self, seen: Glimpse) -> Tensor:
-        return torch.zeros_like(seen.state[..., :1])
+    def orders(self, seen: Glimpse) -> Tensor:
+        return (1 / self.env.left[seen.t]).expand_as(seen.state[..., 0])
 
 
 class AvellanedaStoikov(Rule):
     """Quote around a reservation price that leans against the inventory (2008)."""
 
-    def act(self, seen: Glimpse) -> Tensor:
+    def orders(self, seen: Glimpse) -> Tensor:
         env, aversion = self.env, self.config.risk_aversion
         decay, variance = env.config.fill_decay, env.problem.simulator.vol**2
         if aversion is None:
@@ -27,7 +27,7 @@ class AvellanedaStoikov(Rule):
         half = math.log1p(aversion / decay) / aversion if aversion else 1 / decay
         lean, held = aversion * variance * env.config.dt * env.left[seen.t], seen.state[..., 0]
         depths = torch.stack([half + lean * (0.5 + held), half + lean * (0.5 - held)], -1)
-        return decay * depths - 1
+        return depths.relu_()
 
 
 class Flat(Rule):
@@ -38,7 +38,7 @@ class Flat(Rule):
 
 
 class Myopic(Rule):
-    """Quote the depths from which a learner's actions are measured."""
+    """Quote 1 / fill_decay more than a fill adds to the penalties that cannot be avoided."""
 
     def act(self, seen: Glimpse) -> Tensor:
         return seen.state.new_zeros(*seen.state.shape[:-1], 2)

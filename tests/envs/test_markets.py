@@ -48,14 +48,21 @@ def test_no_observation_contains_the_future(overrides):
 
 
 @pytest.mark.parametrize(
-    "overrides", [*GAMES[::2][:2], GAMES[3], "env=trading env.observe=[imbalance]"]
+    "overrides",
+    [
+        *GAMES[::2][:2],
+        GAMES[3],
+        "env=market_making env.steps=12 env.terminal_penalty=3 env.max_inventory=2",
+        "env=trading env.observe=[imbalance]",
+    ],
 )
 def test_the_luck_that_shaping_takes_out_has_mean_zero(overrides):
     env = env_of(overrides)
     decide = at_random(env, seeded(1))
     if "imbalance" in overrides:
         decide = lambda t, state: state[:, 3].sign()  # noqa: E731
-    luck = env.roll(decide, *env.draw(20_000, seeded(), False)).ledger.luck.sum(0)
+    ledger = env.roll(decide, *env.draw(20_000, seeded(), False)).ledger
+    luck = (ledger.reward - ledger.expected_reward).sum(0)
     assert abs(luck.mean()) < 3.3 * luck.std() / 20_000**0.5
 
 

@@ -1,0 +1,60 @@
+env:
+  name: market_making
+  arrival_rate: 10.0
+  fill_decay: 1.0
+  inventory_penalty: 0.5
+  terminal_penalty: 1.0
+  max_inventory: 20
+  steps: 10
+  horizon: 1.0
+  shaping: true
+simulator:
+  name: brownian
+  spot: 50.0
+  vol: 0.95
+agent:
+  name: ppo
+  lr: null
+  width: 8
+  depth: 2
+  transitions: null
+  rollout: null
+  minibatches: 8
+  epochs: 2
+  clip: 0.2
+  trace: null
+  noise: 0.4
+  entropy: null
+trained_on: null
+device:
+  name: cpu
+  threads: null
+eval:
+  stderr: null
+  paths: 2000
+  upper: true
+  control: null
+  draws: null
+  max_gap: null
+now:
+  spot: null
+  time_left: null
+  vol: null
+  shares: null
+  options: null
+files:
+  dates: null
+  decimal: null
+  sheet: null
+seed: 0
+effort: 0.05
+greeks: false
+run: null
+book: null
+given: null
+dividends: null
+as_of: null
+tolerance: null
+plots: false
+report: false
+checkpoint: 30.0
