@@ -11,9 +11,11 @@ from qrl.agents.protocol import Policy
 from qrl.benchmarks.markets import Rule
 from qrl.benchmarks.reference import Reference
 from qrl.envs.sequential import Decide, Played, Sequential
+from qrl.errors import RunFailed
 from qrl.evaluation.estimates import FEWEST_PATHS, Estimate, Goal, as_array, estimate, student_975
 from qrl.evaluation.returns import Returns, over_record
 from qrl.referees.protocol import Referee
+from qrl.results.agreement import CONTRADICTION, DEVIATIONS
 from qrl.results.record import Result
 from qrl.training.build import build_env
 from qrl.training.policies import Learned
@@ -24,9 +26,17 @@ if TYPE_CHECKING:
 
 WORK = 2e7  # steps: where the default stops, short of its standard error
 SHOWN = 4000  # episodes that the plots rest on
+TOLERANCE = 0.03  # the share of the optimum by which a learner may fall short without a note
+PAIRED = 2048  # episodes on which a learner meets the fixed rule: more would slow every run
+# The share of the value by which the rule must lead. Less would set a learner aside wherever the
+# rule happens to be the optimum.
+CLEAR_LEAD = 0.002
+ROUNDING = 1e-5  # the share of the amounts by which single and double precision may differ
 
 
 class MarketReferee(Referee):
+    interpolates = False  # whether `exact_value` is only as exact as a grid of states
+
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
         self.env: Sequential = build_env(self.problem, bench.device)
@@ -58,12 +68,14 @@ class MarketReferee(Referee):
             return float(self.sign * found.mean), float(found.stderr)
 
         view = school.view(config.lesson.view)
-        self.learned = learned = self.saved or bench.train(config.lesson, view, glance=glance)
+        if (learned := self.saved) is None:
+            learned = bench.train(config.lesson, view, glance=glance)
+            learned = self.no_worse_than_rule(learned, partial(self._lead, learned))
+        self.learned = learned
         bench.keep(learned)
         decide, most = learned.env.following(learned.policy), int(WORK * config.effort / env.steps)
-        goal = Goal.of(
-            config.eval, 1.0, Goal(4 * FEWEST_PATHS, most, lambda mean: 1e-3 * abs(mean))
-        )
+        usual = Goal(4 * FEWEST_PATHS, most, lambda mean: max(1e-3 * abs(mean), env.negligible))
+        goal = Goal.of(config.eval, 1.0, usual)
         with bench.stage("evaluate") as progress:
             found = self._value(env, decide, goal, "evaluate", progress=progress)
             few = Goal(min(4 * FEWEST_PATHS, found.paths), found.paths // 4, goal.stderr)
@@ -71,17 +83,20 @@ class MarketReferee(Referee):
             metrics = found.beside | self.own_metrics(found, self._episodes(decide))
         with bench.stage("benchmark"):
             known = self.optimum()
-            if (
-                known.name
-                and (exact := self.exact_value(partial(self._orders, decide))) is not None
-            ):
-                metrics["shortfall"] = known.value - exact
-        value, half = self.sign * found.mean, student_975(found.paths - 1) * found.stderr
+            exact = self.exact_value(partial(self._orders, decide)) if known.name else None
+        learner = bool(learned.policy.tensors()) or learned.is_rule
+        tolerance = TOLERANCE * abs(known.value) if learner else math.inf
+        notes = []
+        if exact is not None:
+            self._confirm(found, exact)
+            metrics["shortfall"] = known.value - exact
+            notes += self._shortfall_notes(known, exact, tolerance)
+        value = self.sign * found.mean or 0.0  # and never -0
+        half = student_975(found.paths - 1) * found.stderr
         metrics |= {
             "training_value": self.sign * trained.mean,
             "training_value_stderr": trained.stderr,
         }
-        notes = []
         if self.record:
             notes.append(
                 "Valued on the history's later part, whose overlapping episodes count as "
@@ -90,17 +105,52 @@ class MarketReferee(Referee):
             )
         return self.result(
             known,
-            0.03 * abs(known.value) if learned.policy.tensors() else math.inf,
+            tolerance if exact is None else math.inf,
             value=value,
             stderr=found.stderr,
             interval=(value - half, value + half),
             metrics=metrics | {"paths": found.paths},
             notes=notes,
             caption=f"{env.steps} step{'s' * (env.steps > 1)}"
-            + f", shaping {'on' if env.shaping else 'off'}" * bool(learned.policy.tensors()),
+            + f", shaping {'on' if env.shaping else 'off'}" * learner,
             unit=100 * max(abs(value), found.stderr, 1e-4),
             same_paths=bool(self.record),
         )
+
+    def _lead(self, learned: Learned, rule: Learned) -> tuple[float, float]:
+        """By how much the rule beats the learned policy in the training market, and the error."""
+        ours, theirs = (each.env.following(each.policy) for each in (learned, rule))
+        goal, stream = Goal(PAIRED, PAIRED), partial(self.bench.stream, "rule")
+        lead = estimate(Returns(self.school, theirs, rival=ours), goal, stream())
+        if not lead.mean > DEVIATIONS * lead.stderr:
+            return float(lead.mean), float(lead.stderr)
+        value = estimate(Returns(self.school, theirs), goal, stream()).mean
+        return float(lead.mean), float(max(lead.stderr, CLEAR_LEAD * abs(value) / DEVIATIONS))
+
+    def _confirm(self, found: Estimate, exact: float) -> None:
+        """Fail if the policy's exact value shows the estimate's error to be wrong."""
+        if self.interpolates:
+            return
+        start = self.env.draw(1, self.bench.stream("start"), False)[0]
+        rounding = ROUNDING * (abs(exact) + float(self.env.scale(0, start)))
+        deviations = CONTRADICTION * student_975(found.paths - 1) / 1.96
+        if abs(found.mean - exact) > deviations * found.stderr + rounding:
+            raise RunFailed(
+                f"{found.paths:,} paths give {found.mean:.6g} +- {found.stderr:.2g}, "
+                f"but the policy's exact value is {exact:.6g}. They missed rare events: "
+                "raise eval.paths, or use less extreme penalties or chances."
+            )
+
+    def _shortfall_notes(self, known: Reference, exact: float, tolerance: float) -> list[str]:
+        shortfall = known.value - exact
+        allowed = known.error + ROUNDING * abs(known.value) + self.env.negligible
+        if shortfall > tolerance + allowed:
+            return [f"This policy falls {shortfall:.3g} short of the benchmark."]
+        if shortfall < -allowed - 1e-12:
+            return [
+                f"The policy's exact value beats its optimum, the benchmark, by {-shortfall:.3g}."
+            ]
+        return []
 
     def _value(
         self,

@@ -38,6 +38,7 @@ class TradingReferee(MarketReferee):
 
     def __init__(self, bench: Workbench) -> None:
         super().__init__(bench)
+        self.interpolates = bool(self.env.config.impact and self.env.config.impact_decay)
         if self.env.regimes > self.school.regimes:
             raise BadInput(
                 f"the policy observes {self.school.regimes} regime(s), "
