@@ -1,4 +1,4 @@
 name: sarsa
 transitions: null  # steps to play in all; null suits them to the problem
 bins: null         # of the price, at each date; null suits them to the problem
-epsilon: 0.002     # where exploration ends; it starts at 1
+epsilon: 0.0001    # where exploration ends; it starts at 1

@@ -1,6 +1,7 @@
 """Tabular Q-learning (Watkins, 1989) and SARSA (Rummery and Niranjan, 1994).
 
-They differ in one thing: the action whose value stands for the next state.
+They differ in one thing: the action whose value stands for the next state. Q-learning takes the
+best one, and SARSA the one that was played.
 """
 
 import math
@@ -15,6 +16,7 @@ from qrl.config.agents import TabularConfig
 from qrl.envs.protocol import Env, Episodes, Observation
 
 ROUNDS = 24
+ROUNDS_AN_ACTION = 3  # SARSA's: fewer stop short of the best policy, and more cost time
 STARTS = 0.3  # exploring starts: the share of steps that open a new episode, with a random action
 
 
@@ -56,12 +58,19 @@ class QLearning:
 
     config: TabularConfig
 
+    def round_size(self, budget: float, table: Tensor) -> float:
+        """A round that visits every entry carries each value all the way back."""
+        return max(budget // ROUNDS, 10 * table.numel())
+
+    def learnable(self, played: Episodes, starts: Tensor, actions: int) -> Tensor:
+        """The steps that give an update. `starts` are those that opened a new episode."""
+        return played.action < actions
+
     def bootstrap(
-        self, entries: Tensor, may_exit: Tensor, epsilon: float, rng: Generator
+        self, policy: TablePolicy, played: Episodes, rows: Tensor, t: int, best: Tensor
     ) -> Tensor:
-        """The entry that stands for the next state. The exit's is zero."""
-        best = entries.amax(-1)
-        return best - best.clamp_max(0) * may_exit
+        """What the state after step t is worth, given its `best` value, averaged under shaping."""
+        return best
 
     def untrained(self, env: Env) -> TablePolicy:
         fine = round(240 * math.sqrt(env.effort)) if env.shaping else 200
@@ -73,19 +82,23 @@ class QLearning:
         visits = torch.zeros_like(policy.table)
         per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * course.effort
         budget = self.config.transitions or per_date * max(env.steps, 50)
-        # A round that visits every entry carries each value all the way back.
-        plan = Plan.of(env, budget, min(max(budget // ROUNDS, 10 * policy.table.numel()), 2**20))
+        plan = Plan.of(env, budget, min(self.round_size(budget, policy.table), 2**20))
+        starts: list[Tensor] = []
 
         def behaviour(seen: Observation, done: float) -> Tensor:
-            return explore(
-                policy.act(seen), env.actions, max(exploration(done, final), STARTS), rng
-            )
+            action = explore(policy.act(seen), env.actions, exploration(done, final), rng)
+            opening = explore(torch.full_like(action, -1), env.actions, STARTS, rng)
+            starts.append(opening >= 0)
+            return torch.where(starts[-1], opening, action)
 
         kept = Live(policy.tensors() | {"visits": visits})
         for stretch in course.stretches(stretches(plan.rounds), rng, kept):
             for done, played in plan.play(stretch, behaviour, rng):
+                opened = torch.vstack(starts)[: env.steps]
+                starts.clear()
+                learnable = self.learnable(played, opened, env.actions).float()
+                loss = self._update(policy, visits, played, learnable, env.fading)
                 epsilon, after = exploration(done, final), done + 1 / plan.rounds
-                loss = self._update(policy, visits, played, env.fading, epsilon, rng)
                 # An error at one date spreads to all before it, so stale targets must fade fast:
                 # at once while the behaviour is still changing, and more slowly after that.
                 visits *= math.sqrt(after) if exploration(after, final) == epsilon else 0
@@ -97,9 +110,8 @@ class QLearning:
         policy: TablePolicy,
         visits: Tensor,
         played: Episodes,
+        learnable: Tensor,
         fading: float,
-        epsilon: float,
-        rng: Generator,
     ) -> Tensor:
         """Move each entry towards the mean of its targets, and return the mean squared error.
 
@@ -107,34 +119,58 @@ class QLearning:
         """
         seen, (_, bins, actions) = played.seen, policy.table.shape
         rows = policy.rows(seen)
-        rest = 1 - sum((weight for _, weight in played.others), torch.zeros_like(played.reward))
+        rest = torch.zeros_like(played.reward).add_(played.own_weight)
         successors = [(seen, rows, 1, rest)]
         successors += [(other, policy.rows(other), 0, weight) for other, weight in played.others]
-        carried_on = (played.action < actions).float()
         cells = rows[:-1] % bins * actions + played.action.clamp_max(actions - 1)
         loss = visits.new_zeros(())
         for t in reversed(range(len(cells))):
-            target = played.reward[t] - seen.exit[t]
+            best = torch.zeros_like(played.reward[t])
             for after, after_rows, lead, weight in successors:
                 at = t + lead
-                entries = policy.entries(after_rows[at])
-                entry = self.bootstrap(entries, after.may_exit[at], epsilon, rng)
-                following = torch.addcmul(after.exit[at], entry, after.scale[at])
-                target.addcmul_(following, weight[t], value=fading)
+                entry = _best(policy.entries(after_rows[at]), after.may_exit[at])
+                best.addcmul_(torch.addcmul(after.exit[at], entry, after.scale[at]), weight[t])
+            following = self.bootstrap(policy, played, rows, t, best)
+            target = torch.add(played.reward[t] - seen.exit[t], following, alpha=fading)
             table, visited = policy.table[t].view(-1), visits[t].view(-1)
-            error = (target / seen.scale[t] - table.index_select(0, cells[t])) * carried_on[t]
-            visited.index_add_(0, cells[t], carried_on[t])
+            error = (target / seen.scale[t] - table.index_select(0, cells[t])) * learnable[t]
+            visited.index_add_(0, cells[t], learnable[t])
             table += torch.zeros_like(table).index_add_(0, cells[t], error) / visited.clamp_min(1)
             loss += error.square().mean()
         return loss / len(cells)
 
 
 class Sarsa(QLearning):
-    """On-policy: the next state is worth an action drawn there from the epsilon-greedy policy."""
+    """On-policy: the next state is worth the action that was taken there, (s, a, r, s', a').
+
+    Without shaping the target is r + gamma Q(s', a'). Shaping adds a control variate of mean zero:
+    the best value averaged over the states that might have come, less that of s'.
+    """
+
+    def round_size(self, budget: float, table: Tensor) -> float:
+        """A round values only the policy that played it, so many actions take many rounds."""
+        return budget // max(ROUNDS, ROUNDS_AN_ACTION * table.shape[-1])
+
+    def learnable(self, played: Episodes, starts: Tensor, actions: int) -> Tensor:
+        # An exploring start is not the policy's action, so the step before it has no a'.
+        interrupted = torch.cat([starts[1:], torch.zeros_like(starts[:1])])
+        return super().learnable(played, starts, actions) & ~interrupted
 
     def bootstrap(
-        self, entries: Tensor, may_exit: Tensor, epsilon: float, rng: Generator
+        self, policy: TablePolicy, played: Episodes, rows: Tensor, t: int, best: Tensor
     ) -> Tensor:
-        options = torch.cat([entries, (may_exit[:, None].float() - 1) * 1e30], -1)
-        action = explore(options.argmax(-1), entries.shape[-1], epsilon, rng)
-        return options.gather(-1, action[:, None])[:, 0]
+        if t + 1 == len(played.action):
+            return best  # no action follows the last
+        seen, entries = played.seen, policy.entries(rows[t + 1])
+        with_exit = torch.nn.functional.pad(entries, (0, 1))
+        taken = with_exit.gather(-1, played.action[t + 1, :, None])[:, 0]
+        regret = (_best(entries, seen.may_exit[t + 1]) - taken) * seen.scale[t + 1]
+        if played.likelihood is not None:
+            regret *= played.likelihood[t]
+        return best - regret
+
+
+def _best(entries: Tensor, may_exit: Tensor) -> Tensor:
+    """The largest of each row's entries. The exit's is zero."""
+    best = entries.amax(-1)
+    return torch.where(may_exit, best.relu(), best)
