@@ -80,9 +80,9 @@ class Reversion(plugins.Sequential):
     def advance(self, t, state, order, noise):
         return (1 - self.config.speed) * state + noise
 
-    def ledger(self, t, state, order, after, noise):
+    def rewards(self, t, state, order, after, noise):
         profit = order * (after - state)[..., 0]
-        return plugins.Ledger(profit, penalty=order**2 / 2, luck=order * noise[..., 0])
+        return plugins.Rewards(profit, penalty=order**2 / 2, control_variate=order * noise[..., 0])
 
 
 plugins.add_env("reversion", ReversionConfig, Reversion)
@@ -96,12 +96,12 @@ class ThresholdConfig(plugins.AgentConfig):
 class Threshold(plugins.Rule):
     """Exercise once the option is a fixed share of its strike in the money."""
 
-    def act(self, seen):
-        return (seen.payoff / seen.discount > self.config.depth).long()
+    def act(self, obs):
+        return (obs.payoff / obs.discount > self.config.depth).long()
 
-    def holding(self, seen):
+    def holding(self, obs):
         """What holding is thought to be worth. Only a plot asks."""
-        return seen.exit - seen.payoff + self.config.depth * seen.discount
+        return obs.exit - obs.payoff + self.config.depth * obs.discount
 
 
 plugins.add_agent("threshold", ThresholdConfig, Threshold, needs="stopping")

@@ -13,7 +13,7 @@ from qrl.errors import BadInput, RunFailed
 from qrl.results.record import Result
 
 if TYPE_CHECKING:
-    from qrl.jobs.compare import Comparison
+    from qrl.launch.compare import Comparison
 
 __all__ = ["BadInput", "Result", "RunFailed", "compare", "price", "report", "rows", "train"]
 
@@ -23,8 +23,8 @@ def price(*overrides: str) -> Result:
 
     Raises BadInput if the overrides cannot be run, and RunFailed if the run gives no answer.
     """
-    from qrl.jobs.arguments import Arguments
-    from qrl.jobs.launch import launch
+    from qrl.launch.arguments import Arguments
+    from qrl.launch.launch import launch
     from qrl.results.watching import Watcher
 
     arguments = Arguments.split(overrides)
@@ -42,7 +42,7 @@ def price(*overrides: str) -> Result:
 
 def train(*overrides: str) -> Result:
     """Learn a policy, and evaluate it on fresh paths. It raises what `price` does."""
-    from qrl.jobs.arguments import Arguments
+    from qrl.launch.arguments import Arguments
 
     Arguments.split(overrides).refuse_saved_run()
     return price(*overrides)
@@ -62,8 +62,8 @@ def compare(*arguments: str | PathLike[str]) -> "Comparison":
 
     A job that fails does not raise: it is a result whose `status` is "failed".
     """
-    from qrl.jobs.arguments import Arguments
-    from qrl.jobs.compare import compare
+    from qrl.launch.arguments import Arguments
+    from qrl.launch.compare import compare
     from qrl.results.watching import Watcher
 
     comparison = compare(Arguments.split([fspath(word) for word in arguments]), Watcher())
@@ -74,6 +74,6 @@ def compare(*arguments: str | PathLike[str]) -> "Comparison":
 
 def report(folder: str | PathLike[str]) -> Path:
     """Draw the plots of a finished run or sweep, and write its page. Returns the page's path."""
-    from qrl.jobs.redraw import report
+    from qrl.launch.redraw import report
 
     return report(Path(folder))

@@ -17,8 +17,8 @@ from torch import Generator, Tensor
 
 from qrl.config.catalogue import ENVS
 from qrl.envs.sequential import Sequential
-from qrl.jobs.launch import configured
-from qrl.training.build import build_device
+from qrl.launch.launch import configured
+from qrl.runs.build import build_device
 
 LARGEST_FEATURE = 20.0
 REACH = 3.0  # a continuous action of 1 is this many of the env's own units
@@ -65,10 +65,12 @@ class Episodes:
         t = self.t.clamp_max(env.steps - 1)
         order = env.order(t, state, action if env.continuous else action.long().view(self.count, 1))
         noise = self.noise[t, self.each][:, None]
-        (self.state, ledger), self.t = env.step(t, state, order, noise), t + 1
-        reward = ledger.reward
+        (self.state, rewards), self.t = env.step(t, state, order, noise), t + 1
+        reward = rewards.reward
         if self.shaped:
-            reward = env.lesson(ledger, env.potential(t, state), env.potential(self.t, self.state))
+            reward = env.training_reward(
+                rewards, env.potential(t, state), env.potential(self.t, self.state)
+            )
         ended, again = _array((self.t == env.steps) | env.over(self.state)[:, 0]), self.ended
         self.ended = ended & ~again
         observed = self.restart(again)

@@ -5,28 +5,28 @@ from typing import Any
 
 from torch import Tensor
 
-from qrl.agents.protocol import Course, Progress
+from qrl.agents.protocol import Progress, TrainingMonitor
+from qrl.agents.rule import Rule
 from qrl.config.agents import AgentConfig
-from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, Option
+from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, Entry
 from qrl.config.envs import EnvConfig
 from qrl.config.fields import choice, count, number
 from qrl.config.options import PAYOFFS, Payoff
 from qrl.config.simulators import Market
-from qrl.envs.sequential import Ledger, Sequential
+from qrl.envs.sequential import Rewards, Sequential
 from qrl.errors import BadInput
-from qrl.rules.fixed import Rule
 from qrl.simulators.protocol import Simulator
 
 __all__ = [
     "AgentConfig",
-    "Course",
     "EnvConfig",
-    "Ledger",
     "Market",
     "Progress",
+    "Rewards",
     "Rule",
     "Sequential",
     "Simulator",
+    "TrainingMonitor",
     "add_agent",
     "add_env",
     "add_payoff",
@@ -46,16 +46,16 @@ def add_payoff(name: str, sign: int, level: Callable[[Tensor], Tensor]) -> None:
 
 
 def add_simulator(name: str, schema: type[Market], code: type[Simulator]) -> None:
-    _add(SIMULATORS, name, Option(schema, code, _about(code)))
+    _add(SIMULATORS, name, Entry(schema, code, _about(code)))
 
 
 def add_env(name: str, schema: type[EnvConfig], code: type[Sequential]) -> None:
-    _add(ENVS, name, Option(schema, code, _about(code)))
+    _add(ENVS, name, Entry(schema, code, _about(code)))
 
 
 def add_agent(name: str, schema: type[AgentConfig], code: type, needs: str) -> None:
     """`needs` is the view of the env that it learns from: a key of qrl.config.catalogue.VIEWS."""
-    _add(AGENTS, name, Option(schema, code, _about(code), (needs,)))
+    _add(AGENTS, name, Entry(schema, code, _about(code), (needs,)))
 
 
 def _about(code: type) -> str:

@@ -17,9 +17,9 @@ import torch
 
 import qrl
 from qrl.config.job import BOOK_KEYS
-from qrl.jobs.compare import finished_in
-from qrl.jobs.launch import configured
-from qrl.training.build import build_env
+from qrl.launch.compare import finished_in
+from qrl.launch.launch import configured
+from qrl.runs.build import build_env
 from studies import contracts
 from studies.combinations import sizes
 from studies.contracts import PUT_36

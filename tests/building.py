@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from qrl.jobs.launch import configured
-from qrl.training.build import build_env
+from qrl.launch.launch import configured
+from qrl.runs.build import build_env
 
 CPU = torch.device("cpu")
 PRICE_FILES = Path(__file__).with_name("price_files")

@@ -84,9 +84,9 @@ def test_that_check_catches_a_stray_tensor():
 )
 def test_no_step_waits_for_the_device(price, monkeypatch, overrides):
     # The exact shortfall is the benchmark's work, on the host, and asks the policy date by date.
-    monkeypatch.setattr("qrl.referees.american.AmericanReferee._shortfall", lambda self: {})
-    for referee in ("TradingReferee", "MarketMakingReferee"):
-        monkeypatch.setattr(f"qrl.referees.optima.{referee}.exact_value", lambda self, rule: None)
+    monkeypatch.setattr("qrl.problems.exercise.runner.ExerciseRunner._shortfall", lambda self: {})
+    for runner in ("trading.runner.TradingRunner", "market_making.runner.MarketMakingRunner"):
+        monkeypatch.setattr(f"qrl.problems.{runner}.exact_value", lambda self, rule: None)
     waits = []
     for steps in (12, 48):
         with Watch() as watch:

@@ -7,3 +7,6 @@ drift: null       # the growth rate, for hedging; null is rate less dividend
 assets: null      # null is the length of the lists, or 1
 correlation: 0.0  # one number for all pairs, or a matrix
 cash_dividends: null  # [[time, amount], ...]; the spot drops by each amount
+zero_rates: null
+dividend_yields: null
+term_vols: null

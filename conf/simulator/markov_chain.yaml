@@ -5,3 +5,5 @@ dividend: 0.0
 vol: 0.2
 drift: null  # the growth rate, for hedging; null is rate less dividend
 states: 501  # an odd number
+zero_rates: null
+dividend_yields: null

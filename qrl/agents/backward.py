@@ -8,11 +8,11 @@ from typing import ClassVar
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.protocol import Course, Live, Progress
+from qrl.agents.protocol import InPlaceTensors, Progress, TrainingMonitor
 from qrl.agents.regressors import Regressor, Splines
 from qrl.agents.rewinding import backwards
 from qrl.config.agents import RegressionConfig
-from qrl.envs.protocol import Situation, Stopping, mean_over
+from qrl.envs.protocol import Stopping, StoppingObservation, mean_over
 from qrl.numerics.network import check_loss
 
 
@@ -22,19 +22,19 @@ class DatedPolicy:
 
     regressor: Regressor
 
-    def excess(self, seen: Situation) -> Tensor:
+    def excess(self, obs: StoppingObservation) -> Tensor:
         """The value of holding less the env's control, which holding to the end would earn."""
-        excess = torch.addcmul(seen.base, self.regressor(seen), seen.scale)
-        return excess.relu_() if seen.limits is None else excess.clamp_(*seen.limits.unbind(-1))
+        excess = torch.addcmul(obs.base, self.regressor(obs), obs.scale)
+        return excess.relu_() if obs.limits is None else excess.clamp_(*obs.limits.unbind(-1))
 
-    def value(self, seen: Situation) -> Tensor:
-        return torch.maximum(seen.gain, self.excess(seen))
+    def value(self, obs: StoppingObservation) -> Tensor:
+        return torch.maximum(obs.gain, self.excess(obs))
 
-    def holding(self, seen: Situation) -> Tensor:
-        return self.excess(seen) - seen.base
+    def holding(self, obs: StoppingObservation) -> Tensor:
+        return self.excess(obs) - obs.base
 
-    def act(self, seen: Situation) -> Tensor:
-        return (seen.gain > self.excess(seen)).long()
+    def act(self, obs: StoppingObservation) -> Tensor:
+        return (obs.gain > self.excess(obs)).long()
 
     def tensors(self) -> dict[str, Tensor]:
         return self.regressor.tensors()
@@ -77,37 +77,37 @@ class BackwardInduction(ABC):
         paths, draws = self.sample_size(env)
         return max(2 * env.block // ((self.config.paths or paths) * max(draws, 8)), 1)
 
-    def train(self, env: Stopping, rng: Generator, course: Course) -> DatedPolicy:
+    def train(self, env: Stopping, rng: Generator, monitor: TrainingMonitor) -> DatedPolicy:
         policy, (paths, draws) = self.untrained(env), self.sample_size(env)
-        paths = self.config.paths or max(round(paths * course.effort), 64)
+        paths = self.config.paths or max(round(paths * monitor.effort), 64)
         rule = env.quadrature(self.config.draws or draws) if env.shaping else None
         # The next fitted value, and the realised cash flow less that.
         carried = torch.zeros(2, *env.example().coordinate.shape[:-1], paths, device=env.device)
-        kept = Live(policy.tensors() | policy.regressor.scratch() | {"carried": carried})
+        kept = InPlaceTensors(policy.tensors() | policy.regressor.scratch() | {"carried": carried})
         runs = backwards(env, paths, rule.draws if rule else 1, rng)
-        for dates, states in course.dates(runs, rng, kept):
+        for dates, states in monitor.dates(runs, rng, kept):
             value, surprise = carried
             if dates.stop == env.steps:
                 value = env.observe(env.steps, states[-1]).gain.relu()
             # Whatever does not depend on a later fit is worked out for many dates at once.
             block = env.observe(dates, states[:-1])
-            fit = policy.regressor.prepare(block, rng, course.effort)
+            fit = policy.regressor.prepare(block, rng, monitor.effort)
             ahead = env.successors(dates, states[:-1], rule, rng) if rule else None
             drawn = list(ahead) if ahead and len(states) > 2 else ahead
             for t in reversed(range(dates.start, dates.stop)):
-                seen, index = block.at(t), block.index(t)
+                obs, index = block.at(t), block.index(t)
                 if drawn:
                     draws_at = ((after.at(t + 1), weights[:, index]) for after, weights in drawn)
                     value = mean_over(draws_at, policy.value)
-                target, gain = value + surprise, seen.gain
-                fit(t, (target - seen.base) / seen.scale)
-                held = policy.excess(seen)
+                target, gain = value + surprise, obs.gain
+                fit(t, (target - obs.base) / obs.scale)
+                held = policy.excess(obs)
                 value, error = torch.maximum(gain, held), target - held
                 if self.realised:
                     surprise = error * (gain <= held)
                 if t % math.ceil(env.steps / 12) == 0:
-                    loss = check_loss(float((error / seen.scale).square().mean()))
-                    course.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
+                    loss = check_loss(float((error / obs.scale).square().mean()))
+                    monitor.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
             carried.copy_(torch.stack([value, surprise]))
         return policy
 

@@ -11,30 +11,31 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.playing import stretches
-from qrl.agents.protocol import Course, Progress
+from qrl.agents.playing import epochs
+from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.config.agents import DeepHedgingConfig
-from qrl.envs.hedging import Hedging, Paths, follow, taper
-from qrl.envs.situations import HedgingSituation
+from qrl.contracts.option import HedgingObservation
+from qrl.envs.hedging import Paths, follow, taper
 from qrl.numerics.network import Adam, Network, check_loss
 from qrl.numerics.recurrence import backward_sum
+from qrl.problems.hedging.env import HedgingEnv
 
 
 @dataclass(frozen=True)
 class BandPolicy:
     network: Network
-    leeway: float
+    band_scale: float
     costly: bool  # without costs, a band has no width
 
-    def edges(self, outputs: Tensor, seen: HedgingSituation) -> tuple[Tensor, Tensor]:
+    def edges(self, outputs: Tensor, obs: HedgingObservation) -> tuple[Tensor, Tensor]:
         """The centre, and the half-width with a sign that is of no account."""
         shift, width = outputs.unbind(-1)
-        leeway = self.leeway * taper(seen.worth, seen.env.knee)
-        centre = seen.delta + leeway / 2 * shift
-        return centre, leeway * (width + 0.5) if self.costly else torch.zeros_like(width)
+        band_scale = self.band_scale * taper(obs.worth, obs.env.knee)
+        centre = obs.delta + band_scale / 2 * shift
+        return centre, band_scale * (width + 0.5) if self.costly else torch.zeros_like(width)
 
-    def band(self, seen: HedgingSituation) -> tuple[Tensor, Tensor | None]:
-        centre, width = self.edges(self.network(seen.features), seen)
+    def band(self, obs: HedgingObservation) -> tuple[Tensor, Tensor | None]:
+        centre, width = self.edges(self.network(obs.features), obs)
         return centre, width.abs_() if self.costly else None
 
     def tensors(self) -> dict[str, Tensor]:
@@ -45,20 +46,20 @@ class BandPolicy:
 class DeepHedging:
     config: DeepHedgingConfig
 
-    def untrained(self, env: Hedging) -> BandPolicy:
+    def untrained(self, env: HedgingEnv) -> BandPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], 2)
-        return BandPolicy(Network.zeros(sizes, env.device), env.leeway, env.config.cost > 0)
+        return BandPolicy(Network.zeros(sizes, env.device), env.band_scale, env.config.cost > 0)
 
-    def train(self, env: Hedging, rng: Generator, course: Course) -> BandPolicy:
+    def train(self, env: HedgingEnv, rng: Generator, monitor: TrainingMonitor) -> BandPolicy:
         config, policy = self.config, self.untrained(env)
         policy.network.randomise(rng)
         # Only the paths in the tail say anything about cvar.
         tail = 4 if env.config.objective == "cvar" else 1
         pairs = (config.paths or tail * max(6000 // env.steps, 128)) // 2
-        updates = config.updates or math.ceil(400 * course.effort)
+        updates = config.updates or math.ceil(400 * monitor.effort)
         optimiser = Adam(policy.network, config.lr or 0.01, updates)
-        for stretch in course.stretches(stretches(updates), rng, optimiser):
-            for paths in _batches(env, pairs, len(stretch), rng):
+        for epoch in monitor.epochs(epochs(updates), rng, optimiser):
+            for paths in _batches(env, pairs, len(epoch), rng):
                 outputs, tape = policy.network.forward(paths.before.features.flatten(0, 1))
                 centre, width = policy.edges(outputs.view(env.steps, -1, 2), paths.before)
                 low, high = centre - width.abs(), centre + width.abs()
@@ -72,14 +73,14 @@ class DeepHedging:
                 slopes = torch.stack([slope / 2, -slope * side * width.sign()], -1)
                 optimiser.step(tape, slopes.flatten(0, 1) / env.width)
             loss = check_loss(
-                float((paths.errors(positions).sum(0) / (env.width * (1 + env.leeway))).var())
+                float((paths.errors(positions).sum(0) / (env.width * (1 + env.band_scale))).var())
             )
-            transitions = stretch.stop * 2 * pairs * env.steps
-            course.report(Progress(stretch.stop / updates, transitions, loss, policy))
+            transitions = epoch.stop * 2 * pairs * env.steps
+            monitor.report(Progress(epoch.stop / updates, transitions, loss, policy))
         return policy
 
 
-def _batches(env: Hedging, pairs: int, count: int, rng: Generator) -> Iterator[Paths]:
+def _batches(env: HedgingEnv, pairs: int, count: int, rng: Generator) -> Iterator[Paths]:
     """Batches of mirrored pairs of paths. No hedge moves the market, so many are simulated at once.
 
     Most start from today. The rest teach the band what to do at other prices and vols.
@@ -87,7 +88,7 @@ def _batches(env: Hedging, pairs: int, count: int, rng: Generator) -> Iterator[P
     together = max(4 * env.block // (pairs * env.steps * env.noises), 1)
     for done in range(0, count, together):
         start = env.start(pairs * min(together, count - done)).clone()
-        start[::4] = env.scatter(len(start[::4]), rng)
+        start[::4] = env.exploring_starts(len(start[::4]), rng)
         noise = env.noise(env.steps, start, rng)
         sides = (env.path(0, start, side).split(pairs, 1) for side in (noise, -noise))
         for mirrored in zip(*sides, strict=True):
@@ -100,7 +101,7 @@ def _slope(paths: Paths, positions: Tensor, side: Tensor) -> Tensor:
     if config.objective == "qlbs":
         return -paths.errors(positions) * paths.share_surprise * (env.steps / env.width)
     # Each path is measured from the value at its own start, so that starts may differ.
-    loss = paths.loss(positions) - paths.seen.european[0]
+    loss = paths.loss(positions) - paths.obs.european[0]
     if config.objective == "entropic":
         weight = (env.risk_aversion * loss).softmax(0) * len(loss)
     else:

@@ -13,15 +13,15 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.agents.playing import (
-    Plan,
+    TrainingPlan,
+    epochs,
     exploration,
     explore,
     greedy,
     lambda_returns,
-    stretches,
     value_of,
 )
-from qrl.agents.protocol import Course, Live, Tensors
+from qrl.agents.protocol import InPlaceTensors, Tensors, TrainingMonitor
 from qrl.config.agents import DqnConfig
 from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import Adam, Network
@@ -37,15 +37,15 @@ class QPolicy:
 
     network: Network
 
-    def values(self, seen: Observation) -> Tensor:
-        leads = self.network(seen.features)
-        return leads.mul_(seen.scale[..., None]).add_(seen.exit[..., None])
+    def values(self, obs: Observation) -> Tensor:
+        leads = self.network(obs.features)
+        return leads.mul_(obs.scale[..., None]).add_(obs.exit[..., None])
 
-    def holding(self, seen: Observation) -> Tensor:
-        return self.values(seen).amax(-1)
+    def holding(self, obs: Observation) -> Tensor:
+        return self.values(obs).amax(-1)
 
-    def act(self, seen: Observation) -> Tensor:
-        return greedy(self.values(seen), seen)
+    def act(self, obs: Observation) -> Tensor:
+        return greedy(self.values(obs), obs)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.network.weights}
@@ -61,12 +61,12 @@ class Memory:
         if not self.rounds:
             return {}
         saved = {
-            "states": torch.stack([past.seen.state for past in self.rounds]),
+            "states": torch.stack([past.obs.state for past in self.rounds]),
             "actions": torch.stack([past.action for past in self.rounds]),
             "rewards": torch.stack([past.reward for past in self.rounds]),
         }
         for index, others in enumerate(zip(*(past.others for past in self.rounds), strict=True)):
-            saved[f"other {index}"] = torch.stack([seen.state for seen, _ in others])
+            saved[f"other {index}"] = torch.stack([obs.state for obs, _ in others])
             saved[f"weight {index}"] = torch.stack([weight for _, weight in others])
         if ratios := [past.likelihood for past in self.rounds if past.likelihood is not None]:
             saved["likelihoods"] = torch.stack(ratios)
@@ -82,10 +82,10 @@ class Memory:
                 )
                 for index in range(count)
             ]
-            seen = env.observe(slice(0, env.steps + 1), states)
+            obs = env.observe(slice(0, env.steps + 1), states)
             ratio = saved["likelihoods"][at] if "likelihoods" in saved else None
             self.rounds.append(
-                Episodes(seen, saved["actions"][at], saved["rewards"][at], others, ratio)
+                Episodes(obs, saved["actions"][at], saved["rewards"][at], others, ratio)
             )
 
 
@@ -93,23 +93,25 @@ class Memory:
 class Dqn:
     config: DqnConfig
 
-    def train(self, env: Env, rng: Generator, course: Course) -> QPolicy:
+    def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> QPolicy:
         config, online = self.config, self.untrained(env)
         online.network.randomise(rng)
         target = QPolicy(online.network.copy())
-        plan = Plan.of(env, config.transitions or 400_000 * env.effort * course.effort, ROUND)
+        plan = TrainingPlan.of(
+            env, config.transitions or 400_000 * env.effort * monitor.effort, ROUND
+        )
         updates = math.ceil(config.reuse * plan.per_round / config.batch)
         rate = config.lr or (0.03 if env.shaping and env.actions == 1 else 0.01)
         optimiser = Adam(online.network, rate, plan.rounds * updates)
         memory = Memory(env, math.ceil(config.replay / plan.per_round))
 
-        def behaviour(seen: Observation, done: float) -> Tensor:
-            return explore(online.act(seen), env.actions, exploration(done, config.epsilon), rng)
+        def behaviour(obs: Observation, done: float) -> Tensor:
+            return explore(online.act(obs), env.actions, exploration(done, config.epsilon), rng)
 
-        kept = optimiser, memory, Live(target.tensors())
-        for stretch in course.stretches(stretches(plan.rounds), rng, *kept):
-            recall = random.Random(rng.initial_seed() + stretch.start)
-            for _, fresh in plan.play(stretch, behaviour, rng):
+        kept = optimiser, memory, InPlaceTensors(target.tensors())
+        for epoch in monitor.epochs(epochs(plan.rounds), rng, *kept):
+            recall = random.Random(rng.initial_seed() + epoch.start)
+            for _, fresh in plan.play(epoch, behaviour, rng):
                 memory.rounds.append(fresh)
                 replayed = [
                     self._examples(past, online, target, env)
@@ -127,7 +129,7 @@ class Dqn:
                     error = values.sub_(goal).mul_(mask)
                     optimiser.step(tape, error)
                 target.network.weights.lerp_(online.network.weights, config.target_rate)
-            course.report(plan.progress(stretch, error.square().sum(1).mean(), online))
+            monitor.report(plan.progress(epoch, error.square().sum(1).mean(), online))
         return online
 
     def _examples(
@@ -135,34 +137,34 @@ class Dqn:
     ) -> tuple[Tensor, ...]:
         """Each transition's features, action, target and priority."""
 
-        def appraise(seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
+        def appraise(obs: Observation) -> tuple[Tensor, Tensor, Tensor]:
             # Double Q-learning: the online network chooses, and the target network values.
-            best, values = online.act(seen), target.values(seen)
+            best, values = online.act(obs), target.values(obs)
             best[-1] = values.shape[-1]  # at the last date only the exit is left
-            return best, values, value_of(best, values, seen)
+            return best, values, value_of(best, values, obs)
 
-        seen, fading = past.seen, env.fading
-        best, values, following = appraise(seen)
+        obs, gamma = past.obs, env.gamma
+        best, values, following = appraise(obs)
         following = past.expected(lambda other: appraise(other)[2], following[1:])
         carried_on = past.action < values.shape[-1]
         taken = values[:-1].gather(-1, (past.action * carried_on)[..., None])[..., 0]
         # Watkins's rule: a trace runs through greedy actions only.
-        trace = self._trace(env) * fading * (carried_on & (past.action == best[:-1]))
-        scale = seen.scale[:-1]
+        trace = self._trace(env) * gamma * (carried_on & (past.action == best[:-1]))
+        scale = obs.scale[:-1]
         wanted = (
-            lambda_returns(past.reward, taken, fading * following, trace, past.retrace)
-            - seen.exit[:-1]
+            lambda_returns(past.reward, taken, gamma * following, trace, past.retrace)
+            - obs.exit[:-1]
         ) / scale
         # An error costs something only where it can change the decision.
-        lag = values[:-1].amax(-1) - taken
-        margin = torch.where(seen.may_exit[:-1], (taken - seen.exit[:-1]).abs(), lag) / scale
-        margin += UNDECIDED * ~seen.may_exit[:-1]
+        regret = values[:-1].amax(-1) - taken
+        margin = torch.where(obs.may_exit[:-1], (taken - obs.exit[:-1]).abs(), regret) / scale
+        margin += UNDECIDED * ~obs.may_exit[:-1]
         priority = carried_on / (1 + self.config.priority * margin)
-        return tuple(x.flatten(0, 1) for x in (seen.features[:-1], past.action, wanted, priority))
+        return tuple(x.flatten(0, 1) for x in (obs.features[:-1], past.action, wanted, priority))
 
     def _trace(self, env: Env) -> float:
         """Each bootstrap adds the network's error, so long episodes take longer returns."""
-        horizon = min(env.steps, 1 / (1 - env.fading + 1e-9))
+        horizon = min(env.steps, 1 / (1 - env.gamma + 1e-9))
         return (
             max(1 - BOOTSTRAPS / horizon, 0.5) if self.config.trace is None else self.config.trace
         )

@@ -14,14 +14,14 @@ from qrl.numerics.network import check_loss
 from qrl.numerics.recurrence import backward_sum
 
 
-def stretches(rounds: int) -> list[range]:
+def epochs(rounds: int) -> list[range]:
     """The rounds in runs, after each of which a learner reports and may be checkpointed."""
     count = min(max(rounds // 200, 12), rounds)
     return [range(*ends) for ends in pairwise(rounds * n // count for n in range(count + 1))]
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """How a budget of transitions is spent."""
 
     env: Env
@@ -29,8 +29,8 @@ class Plan:
     rounds: int
 
     @classmethod
-    def of(cls, env: Env, transitions: float, per_round: float) -> "Plan":
-        episodes = max(int(min(per_round, transitions)) // env.steps, env.abreast)
+    def of(cls, env: Env, transitions: float, per_round: float) -> "TrainingPlan":
+        episodes = max(int(min(per_round, transitions)) // env.steps, env.min_batch)
         return cls(env, episodes, max(round(transitions / (episodes * env.steps)), 1))
 
     @property
@@ -38,17 +38,17 @@ class Plan:
         return self.episodes * self.env.steps
 
     def play(
-        self, stretch: range, behaviour: Callable[[Observation, float], Tensor], rng: Generator
+        self, epoch: range, behaviour: Callable[[Observation, float], Tensor], rng: Generator
     ) -> Iterator[tuple[float, Episodes]]:
         """Each round's episodes. It and the behaviour are told what share of training is behind."""
-        done = stretch.start / self.rounds
-        played = self.env.play(lambda seen: behaviour(seen, done), self.episodes, len(stretch), rng)
-        for index, episodes in zip(stretch, played, strict=True):
+        done = epoch.start / self.rounds
+        played = self.env.play(lambda obs: behaviour(obs, done), self.episodes, len(epoch), rng)
+        for index, episodes in zip(epoch, played, strict=True):
             yield done, episodes
             done = (index + 1) / self.rounds
 
-    def progress(self, stretch: range, loss: Tensor, policy: Policy) -> Progress:
-        done, transitions = stretch.stop / self.rounds, stretch.stop * self.per_round
+    def progress(self, epoch: range, loss: Tensor, policy: Policy) -> Progress:
+        done, transitions = epoch.stop / self.rounds, epoch.stop * self.per_round
         return Progress(done, transitions, check_loss(float(loss)), policy)
 
 
@@ -57,18 +57,18 @@ def exploration(done: float, final: float) -> float:
     return math.pow(final, min(5 * done, 1))
 
 
-def greedy(values: Tensor, seen: Observation) -> Tensor:
+def greedy(values: Tensor, obs: Observation) -> Tensor:
     """The best action, given the values (..., actions) of those that carry on."""
     actions = values.shape[-1]
     if actions == 1:
-        return (seen.may_exit & (seen.exit > values[..., 0])).long()
+        return (obs.may_exit & (obs.exit > values[..., 0])).long()
     best, action = values.max(-1)
-    return action.masked_fill_(seen.may_exit & (seen.exit > best), actions)
+    return action.masked_fill_(obs.may_exit & (obs.exit > best), actions)
 
 
-def likeliest(logits: Tensor, seen: Observation) -> Tensor:
+def likeliest(logits: Tensor, obs: Observation) -> Tensor:
     """The action with the largest logit. The exit's is zero."""
-    return greedy(logits + seen.exit[..., None], seen)
+    return greedy(logits + obs.exit[..., None], obs)
 
 
 def chances_of(logits: Tensor, may_exit: Tensor) -> Tensor:
@@ -99,11 +99,11 @@ def explore(action: Tensor, actions: int, epsilon: float, rng: Generator) -> Ten
     return torch.where(draw < epsilon, other, action)
 
 
-def value_of(action: Tensor, values: Tensor, seen: Observation) -> Tensor:
+def value_of(action: Tensor, values: Tensor, obs: Observation) -> Tensor:
     """The value of each chosen action, be it the exit or one of those that carry on."""
     actions = values.shape[-1]
     going = values.gather(-1, action.clamp_max(actions - 1)[..., None])[..., 0]
-    return going.lerp(seen.exit, (action == actions).float())
+    return going.lerp(obs.exit, (action == actions).float())
 
 
 def lambda_returns(

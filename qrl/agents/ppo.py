@@ -10,8 +10,15 @@ from typing import Protocol
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.playing import Plan, chances_of, draw_action, likeliest, score_slopes, stretches
-from qrl.agents.protocol import Course
+from qrl.agents.playing import (
+    TrainingPlan,
+    chances_of,
+    draw_action,
+    epochs,
+    likeliest,
+    score_slopes,
+)
+from qrl.agents.protocol import TrainingMonitor
 from qrl.config.agents import PpoConfig
 from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import Adam, Network
@@ -25,9 +32,9 @@ FINAL_NOISE = 0.4  # as a share of the first
 class Head(Protocol):
     """The distribution of the action, given the actor's outputs. `done` is a share of training."""
 
-    def mode(self, outputs: Tensor, seen: Observation) -> Tensor: ...
+    def mode(self, outputs: Tensor, obs: Observation) -> Tensor: ...
 
-    def draw(self, outputs: Tensor, seen: Observation, done: float, rng: Generator) -> Tensor: ...
+    def draw(self, outputs: Tensor, obs: Observation, done: float, rng: Generator) -> Tensor: ...
 
     def score(
         self, outputs: Tensor, may_exit: Tensor, action: Tensor, done: float
@@ -42,11 +49,11 @@ class Categorical:
     actions: int
     entropy: float
 
-    def mode(self, outputs: Tensor, seen: Observation) -> Tensor:
-        return likeliest(outputs, seen)
+    def mode(self, outputs: Tensor, obs: Observation) -> Tensor:
+        return likeliest(outputs, obs)
 
-    def draw(self, outputs: Tensor, seen: Observation, done: float, rng: Generator) -> Tensor:
-        return draw_action(chances_of(SHARPNESS * outputs, seen.may_exit), rng)
+    def draw(self, outputs: Tensor, obs: Observation, done: float, rng: Generator) -> Tensor:
+        return draw_action(chances_of(SHARPNESS * outputs, obs.may_exit), rng)
 
     def score(
         self, outputs: Tensor, may_exit: Tensor, action: Tensor, done: float
@@ -67,10 +74,10 @@ class Gaussian:
     def deviation(self, done: float) -> float:
         return self.noise * FINAL_NOISE**done
 
-    def mode(self, outputs: Tensor, seen: Observation) -> Tensor:
+    def mode(self, outputs: Tensor, obs: Observation) -> Tensor:
         return outputs
 
-    def draw(self, outputs: Tensor, seen: Observation, done: float, rng: Generator) -> Tensor:
+    def draw(self, outputs: Tensor, obs: Observation, done: float, rng: Generator) -> Tensor:
         noise = torch.randn(outputs.shape, generator=rng, device=rng.device)
         return outputs.add_(noise, alpha=self.deviation(done))
 
@@ -92,12 +99,12 @@ class ActorCritic:
     critic: Network
     head: Head
 
-    def act(self, seen: Observation) -> Tensor:
-        return self.head.mode(self.actor(seen.features), seen)
+    def act(self, obs: Observation) -> Tensor:
+        return self.head.mode(self.actor(obs.features), obs)
 
-    def holding(self, seen: Observation) -> Tensor:
+    def holding(self, obs: Observation) -> Tensor:
         """The critic's estimate, whichever action is taken. It plays no part in acting."""
-        return torch.addcmul(seen.exit, self.critic(seen.features)[..., 0], seen.scale)
+        return torch.addcmul(obs.exit, self.critic(obs.features)[..., 0], obs.scale)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"actor": self.actor.weights, "critic": self.critic.weights}
@@ -117,39 +124,39 @@ class Ppo:
         )
         return ActorCritic(actor, critic, head)
 
-    def train(self, env: Env, rng: Generator, course: Course) -> ActorCritic:
+    def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> ActorCritic:
         config, policy = self.config, self.untrained(env)
         policy.actor.randomise(rng)
         policy.critic.randomise(rng)
-        budget = config.transitions or 2_000_000 * env.effort * course.effort
-        plan = Plan.of(env, budget, config.rollout or min(max(budget / 100, 4000), 2**18))
+        budget = config.transitions or 2_000_000 * env.effort * monitor.effort
+        plan = TrainingPlan.of(env, budget, config.rollout or min(max(budget / 100, 4000), 2**18))
         minibatches = min(config.minibatches, plan.per_round)
         updates, rate = plan.rounds * config.epochs * minibatches, config.lr or 0.004
         actor, critic = Adam(policy.actor, rate, updates), Adam(policy.critic, 2 * rate, updates)
 
-        def behaviour(seen: Observation, done: float) -> Tensor:
-            return policy.head.draw(policy.actor(seen.features), seen, done, rng)
+        def behaviour(obs: Observation, done: float) -> Tensor:
+            return policy.head.draw(policy.actor(obs.features), obs, done, rng)
 
-        for stretch in course.stretches(stretches(plan.rounds), rng, actor, critic):
-            for done, played in plan.play(stretch, behaviour, rng):
+        for epoch in monitor.epochs(epochs(plan.rounds), rng, actor, critic):
+            for done, played in plan.play(epoch, behaviour, rng):
                 examples = self._examples(played, policy, env, done)
                 for _ in range(config.epochs):
                     order = torch.randperm(plan.per_round, generator=rng, device=env.device)
                     for rows in order.tensor_split(minibatches):
                         minibatch = [column.index_select(0, rows) for column in examples]
                         error = self._update(policy.head, actor, critic, done, *minibatch)
-            course.report(plan.progress(stretch, error.square().mean(), policy))
+            monitor.report(plan.progress(epoch, error.square().mean(), policy))
         return policy
 
     def _examples(
         self, played: Episodes, policy: ActorCritic, env: Env, done: float
     ) -> list[Tensor]:
         """For each transition: what was seen and done, its log chance, advantage and return."""
-        seen, carried_on = played.seen, policy.head.carried_on(played.action)
+        obs, carried_on = played.obs, policy.head.carried_on(played.action)
 
-        fading, trace = (
-            env.fading,
-            1 - 1 / env.lag if self.config.trace is None else self.config.trace,
+        gamma, trace = (
+            env.gamma,
+            1 - 1 / env.credit_horizon if self.config.trace is None else self.config.trace,
         )
 
         def values(of: Observation) -> Tensor:
@@ -157,15 +164,15 @@ class Ppo:
             value[-1] = of.exit[-1]
             return value
 
-        value, leaving, scale = values(seen), seen.exit[:-1], seen.scale[:-1]
+        value, leaving, scale = values(obs), obs.exit[:-1], obs.scale[:-1]
         following = played.expected(values, value[1:])
-        error = leaving.lerp(played.reward + fading * following, carried_on) - value[:-1]
-        carry = fading * carried_on * played.retrace
+        error = leaving.lerp(played.reward + gamma * following, carried_on) - value[:-1]
+        carry = gamma * carried_on * played.retrace
         advantage = backward_sum(error, trace * carry) / scale
         # The critic looks further ahead, so that a value reaches the first step in few rounds.
         wanted = backward_sum(error, max(trace, CRITIC_TRACE) * carry)
         wanted = (wanted + value[:-1] - leaving) / scale
-        columns = seen.features[:-1], seen.may_exit[:-1], played.action, advantage, wanted
+        columns = obs.features[:-1], obs.may_exit[:-1], played.action, advantage, wanted
         features, may_exit, action, advantage, wanted = (
             x.flatten(0, 1).contiguous() for x in columns
         )

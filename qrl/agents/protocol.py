@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 from torch import Generator, Tensor
 
 Tensors = dict[str, Tensor]
-Stretch = TypeVar("Stretch")
+Epoch = TypeVar("Epoch")
 DatedStates = tuple[slice, Tensor]  # a run of dates, and the states at them and at the date after
 
 
@@ -28,7 +28,7 @@ class Progress:
     policy: Policy | None = None  # where there is a whole one yet
 
 
-class Kept(Protocol):
+class Checkpointed(Protocol):
     """A part of a learner that a checkpoint holds."""
 
     def snapshot(self) -> Tensors: ...
@@ -37,7 +37,7 @@ class Kept(Protocol):
 
 
 @dataclass(frozen=True)
-class Live:
+class InPlaceTensors:
     """Tensors that are only ever changed in place."""
 
     tensors: Tensors
@@ -50,7 +50,7 @@ class Live:
             tensor.copy_(saved[name])
 
 
-class Course:
+class TrainingMonitor:
     """One training, as its job oversees it. This one keeps no record."""
 
     def __init__(self, effort: float = 1.0) -> None:
@@ -59,23 +59,23 @@ class Course:
     def report(self, progress: Progress) -> None:
         pass
 
-    def stretches(
-        self, stretches: Iterable[Stretch], rng: Generator, *kept: Kept
-    ) -> Iterator[Stretch]:
+    def epochs(
+        self, epochs: Iterable[Epoch], rng: Generator, *kept: Checkpointed
+    ) -> Iterator[Epoch]:
         """Those still to do. Between two of them, `rng` and `kept` must be all that has changed."""
-        return iter(stretches)
+        return iter(epochs)
 
     def dates(
-        self, runs: Iterable[DatedStates], rng: Generator, *kept: Kept
+        self, runs: Iterable[DatedStates], rng: Generator, *kept: Checkpointed
     ) -> Iterator[DatedStates]:
-        """As `stretches`, for the runs of a backward induction, whose length suits the device."""
+        """As `epochs`, for the runs of a backward induction, whose length suits the device."""
         return iter(runs)
 
 
 class Agent(Protocol):
     """A learner, made from its config. `env` is the view that its catalogue entry needs."""
 
-    def train(self, env: Any, rng: Generator, course: Course) -> Policy: ...
+    def train(self, env: Any, rng: Generator, monitor: TrainingMonitor) -> Policy: ...
 
     def untrained(self, env: Any) -> Policy:
         """A blank policy. Writing to its tensors restores a saved one."""
@@ -93,8 +93,8 @@ class Batching(Protocol):
 class Critic(Protocol):
     """A policy whose estimates are close enough to the option's value to build bounds on."""
 
-    def value(self, seen: Any) -> Tensor:
+    def value(self, obs: Any) -> Tensor:
         """The option's value less the env's control, at any dates up to the last."""
 
-    def act(self, seen: Any) -> Tensor:
+    def act(self, obs: Any) -> Tensor:
         """1 where exercise is worth more than that."""

@@ -16,10 +16,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from qrl.contracts.option import HedgingObservation
 from qrl.envs.hedging import taper
 from qrl.envs.logs import Terms
 from qrl.envs.protocol import Dates
-from qrl.envs.situations import HedgingSituation
 from qrl.numerics.regression import Spline
 
 TERMS = 3  # of the powers of the vol, where that is part of the state
@@ -67,24 +67,24 @@ class QlbsPolicy:
         """The shares that the spline adds to the outline's."""
         return self.hedge[t](x, terms) * taper(worth, self.contract.knee)
 
-    def locate(self, seen: HedgingSituation) -> Tensor:
+    def locate(self, obs: HedgingObservation) -> Tensor:
         """The splines' coordinate."""
-        return self.coordinate(seen.t, seen.level)
+        return self.coordinate(obs.t, obs.level)
 
-    def start(self, seen: HedgingSituation) -> tuple[Tensor, Tensor]:
+    def start(self, obs: HedgingObservation) -> tuple[Tensor, Tensor]:
         """The value and the hedge that the splines correct."""
-        return self.outline(seen.t, seen.worth)
+        return self.outline(obs.t, obs.worth)
 
-    def value_terms(self, seen: HedgingSituation) -> Tensor | None:
+    def value_terms(self, obs: HedgingObservation) -> Tensor | None:
         """What the splines of the value multiply."""
-        return first_terms(seen.terms)
+        return first_terms(obs.terms)
 
-    def band(self, seen: HedgingSituation) -> tuple[Tensor, None]:
-        assert not isinstance(seen.t, Tensor)
-        x, terms = self.locate(seen), first_terms(seen.terms)
-        hedge = self.start(seen)[1] + self.correction(seen.t, x, terms, seen.worth)
-        if seen.env.config.hedge == "drift":
-            hedge += self.bet(self.lean[seen.t](x, terms), seen.price)
+    def band(self, obs: HedgingObservation) -> tuple[Tensor, None]:
+        assert not isinstance(obs.t, Tensor)
+        x, terms = self.locate(obs), first_terms(obs.terms)
+        hedge = self.start(obs)[1] + self.correction(obs.t, x, terms, obs.worth)
+        if obs.env.config.hedge == "drift":
+            hedge += self.bet(self.lean[obs.t](x, terms), obs.price)
         return hedge, None
 
     def tensors(self) -> dict[str, Tensor]:
@@ -102,23 +102,23 @@ class FromDelta(QlbsPolicy):
     No one outline is close both where the vol has died away and where it has grown tenfold.
     """
 
-    def locate(self, seen: HedgingSituation) -> Tensor:
-        forward = self.forward(seen.t, seen.level)
-        return forward / (forward.abs() + 2 * self._deviation(seen) + 1e-9)
+    def locate(self, obs: HedgingObservation) -> Tensor:
+        forward = self.forward(obs.t, obs.level)
+        return forward / (forward.abs() + 2 * self._deviation(obs) + 1e-9)
 
-    def start(self, seen: HedgingSituation) -> tuple[Tensor, Tensor]:
-        return seen.european, seen.delta
+    def start(self, obs: HedgingObservation) -> tuple[Tensor, Tensor]:
+        return obs.european, obs.delta
 
     def correction(self, t: int | slice, x: Tensor, terms: Tensor | None, worth: Tensor) -> Tensor:
         return self.hedge[t](x, terms).clamp_(-1, 1) * taper(worth, self.contract.knee)
 
-    def value_terms(self, seen: HedgingSituation) -> Tensor:
+    def value_terms(self, obs: HedgingObservation) -> Tensor:
         """They are sized as the option's time value, which vanishes with the price or the vol."""
-        size = torch.tanh(self.forward(seen.t, seen.level).exp()) * self._deviation(seen)
-        assert seen.terms is not None
-        return seen.terms[..., :TERMS] * (size / (self.width[seen.t].tanh() + 1e-9))[..., None]
+        size = torch.tanh(self.forward(obs.t, obs.level).exp()) * self._deviation(obs)
+        assert obs.terms is not None
+        return obs.terms[..., :TERMS] * (size / (self.width[obs.t].tanh() + 1e-9))[..., None]
 
     @staticmethod
-    def _deviation(seen: HedgingSituation) -> Tensor:
+    def _deviation(obs: HedgingObservation) -> Tensor:
         """Of the log price until expiry, levelled off where the option's value levels off."""
-        return seen.variance.sqrt().tanh_()
+        return obs.variance.sqrt().tanh_()

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.protocol import Course, Progress
+from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.agents.qlbs import FromDelta, QlbsPolicy, first_terms
 from qrl.agents.rewinding import backwards
 from qrl.config.agents import QlbsConfig
-from qrl.envs.hedging import Hedging, taper
+from qrl.contracts.option import HedgingObservation
+from qrl.envs.hedging import taper
 from qrl.envs.logs import Terms
-from qrl.envs.situations import HedgingSituation
 from qrl.numerics.regression import Spline, SplineRegression
+from qrl.problems.hedging.env import HedgingEnv
 
 # Under a vol that moves: the smoothing and the pull to delta, in observations. They settle the
 # splines where few paths go, and blur them a little elsewhere.
@@ -27,17 +28,19 @@ HEAVIEST = 10.0
 class QlbsDp:
     config: QlbsConfig
 
-    def untrained(self, env: Hedging) -> QlbsPolicy:
+    def untrained(self, env: HedgingEnv) -> QlbsPolicy:
         context = env.example().terms is not None
         return (FromDelta if env.from_delta else QlbsPolicy).zeros(
             Terms.of(env), self.config.cells or (16 if context else 32), context
         )
 
-    def train(self, env: Hedging, rng: Generator, course: Course) -> QlbsPolicy:
+    def train(self, env: HedgingEnv, rng: Generator, monitor: TrainingMonitor) -> QlbsPolicy:
         policy = self.untrained(env)
         policy.width.copy_(env.width * env.clock.sqrt())
         cells, count = policy.hedge.pieces.shape[-2:]
-        paths = self.config.paths or max(round((1500 if count == 1 else 3000) * course.effort), 100)
+        paths = self.config.paths or max(
+            round((1500 if count == 1 else 3000) * monitor.effort), 100
+        )
         regression = SplineRegression(cells, count, 0.01, env.device)
         if env.from_delta:
             regression = SplineRegression(cells, count, SMOOTHING, env.device, RIDGE)
@@ -49,19 +52,19 @@ class QlbsDp:
             mean_moves = env.mean_move(block)
             for t in reversed(range(dates.start, dates.stop)):
                 index = block.index(t)
-                seen, system, mean_move = (
+                obs, system, mean_move = (
                     env.observe(t, states[index]),
                     systems[index],
                     mean_moves[index],
                 )
-                value, shares = policy.start(seen)
+                value, shares = policy.start(obs)
                 parts = zip(
                     *env.successors(slice(t, t + 1), states[index, None], rule, rng), strict=True
                 )
                 afters, weights = (list(part) for part in parts)
                 weight = torch.cat(weights, -1)[:, 0]
                 move = env.move(
-                    t, seen.worth, torch.cat([after.worth for after in afters], -1)[:, 0]
+                    t, obs.worth, torch.cat([after.worth for after in afters], -1)[:, 0]
                 )
                 following = torch.cat([_value(policy, rest, after) for after in afters], -1)[:, 0]
 
@@ -70,26 +73,26 @@ class QlbsDp:
                 move -= (weight * move).sum(0)
                 variance = (weight * move * move).sum(0).clamp_min_(floor)
                 hedge, lean = (weight * move * left).sum(0) / variance, torch.zeros_like(variance)
-                narrowed = taper(seen.worth, env.knee)
+                narrowed = taper(obs.worth, env.knee)
                 if env.from_delta:
                     # Where the price can hardly move, the ratio is noise and the hedge is moot.
                     hedge = hedge.clamp(-narrowed, narrowed)
                     say = _root_weights(variance * narrowed**2)
-                    terms = first_terms(seen.terms)
+                    terms = first_terms(obs.terms)
                     assert terms is not None
-                    weighted = regression.factorise(policy.locate(seen), terms * say[:, None])
+                    weighted = regression.factorise(policy.locate(obs), terms * say[:, None])
                 else:
                     say, weighted = torch.ones_like(hedge), system
                 policy.hedge[t] = weighted.fit(hedge / narrowed * say)
                 if env.config.hedge == "drift":
-                    lean = mean_move * seen.worth / variance
+                    lean = mean_move * obs.worth / variance
                     policy.lean[t] = weighted.fit(lean * say)
-                target = (weight * left).sum(0) - (hedge + policy.bet(lean, seen.price)) * mean_move
+                target = (weight * left).sum(0) - (hedge + policy.bet(lean, obs.price)) * mean_move
                 rest = system.fit(target)
                 if t % math.ceil(env.steps / 12) == 0:
-                    error = rest(policy.locate(seen), policy.value_terms(seen)) - target
+                    error = rest(policy.locate(obs), policy.value_terms(obs)) - target
                     loss = float((error / env.width).square().mean())
-                    course.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
+                    monitor.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
         return policy
 
 
@@ -98,9 +101,9 @@ def _root_weights(variance: Tensor) -> Tensor:
     return (variance / variance.mean()).clamp_max_(HEAVIEST).sqrt_()
 
 
-def _value(policy: QlbsPolicy, rest: Spline | None, seen: HedgingSituation) -> Tensor:
+def _value(policy: QlbsPolicy, rest: Spline | None, obs: HedgingObservation) -> Tensor:
     """The fitted value. At expiry the outline is the payoff, and nothing is left over."""
-    value = policy.start(seen)[0]
+    value = policy.start(obs)[0]
     if rest is None:
         return value
-    return value + rest(policy.locate(seen), policy.value_terms(seen))
+    return value + rest(policy.locate(obs), policy.value_terms(obs))

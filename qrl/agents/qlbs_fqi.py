@@ -19,12 +19,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.protocol import Course, Progress
+from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.agents.qlbs import QlbsPolicy, first_terms
 from qrl.config.agents import QlbsFqiConfig
-from qrl.envs.hedging import Hedging, taper
+from qrl.envs.hedging import taper
 from qrl.envs.logs import Log, Terms
 from qrl.numerics.regression import Spline, SplineRegression
+from qrl.problems.hedging.env import HedgingEnv
 
 SMOOTHING = 30.0
 # The pull to the outline under a vol that moves, in observations. It settles the splines where few
@@ -39,13 +40,13 @@ SUPPORT = 2.0
 class QlbsFqi:
     config: QlbsFqiConfig
 
-    def untrained(self, env: Hedging) -> QlbsPolicy:
+    def untrained(self, env: HedgingEnv) -> QlbsPolicy:
         return self._blank(Terms.of(env), env.example().terms is not None)
 
     def _blank(self, contract: Terms, context: bool) -> QlbsPolicy:
         return QlbsPolicy.zeros(contract, self.config.cells or (8 if context else 16), context)
 
-    def train(self, log: Log, rng: Generator, course: Course) -> QlbsPolicy:
+    def train(self, log: Log, rng: Generator, monitor: TrainingMonitor) -> QlbsPolicy:
         policy = self._blank(log.contract, log.terms is not None)
         backup = (_LoggedActions if self.config.actions == "logged" else _AllActions)(log, policy)
         steps, paths = log.move.shape
@@ -55,7 +56,7 @@ class QlbsFqi:
             following, risk, spread = backup.fit(t, following, risk)
             if t % math.ceil(steps / 12) == 0:
                 loss = float(spread.mean()) / backup.variance
-                course.report(Progress(1 - t / steps, (steps - t) * paths, loss))
+                monitor.report(Progress(1 - t / steps, (steps - t) * paths, loss))
         policy.price.copy_((following + log.contract.risk_aversion * risk).mean())
         return policy
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Generator, Tensor
 
-from qrl.envs.protocol import Situation, Stopping
+from qrl.envs.protocol import Stopping, StoppingObservation
 from qrl.numerics.network import Adam, Network
 from qrl.numerics.regression import Spline, SplineRegression
 
@@ -17,10 +17,10 @@ Fit = Callable[[int, Tensor], None]  # fits one date to its targets
 class Regressor(Protocol):
     """It is zero at any date that has not been fitted."""
 
-    def prepare(self, seen: Situation, rng: Generator, effort: float) -> Fit:
+    def prepare(self, obs: StoppingObservation, rng: Generator, effort: float) -> Fit:
         """Takes the states at a run of dates, before their targets are known."""
 
-    def __call__(self, seen: Situation) -> Tensor: ...
+    def __call__(self, obs: StoppingObservation) -> Tensor: ...
 
     def tensors(self) -> dict[str, Tensor]:
         """Its own storage, so that writing to these restores it."""
@@ -32,23 +32,23 @@ class Regressor(Protocol):
 
 class Splines(Regressor):
     def __init__(self, env: Stopping, cells: int, smoothing: float) -> None:
-        seen = env.example()
-        terms = 1 if seen.terms is None else seen.terms.shape[-1]
+        obs = env.example()
+        terms = 1 if obs.terms is None else obs.terms.shape[-1]
         self.regression = SplineRegression(cells, terms, smoothing, env.device)
-        dates = (env.steps + 1, *seen.coordinate.shape[:-1])
+        dates = (env.steps + 1, *obs.coordinate.shape[:-1])
         self.splines = Spline.zeros(dates, cells, terms, env.device)
 
-    def prepare(self, seen: Situation, rng: Generator, effort: float) -> Fit:
-        systems = self.regression.factorise(seen.coordinate, seen.terms)
+    def prepare(self, obs: StoppingObservation, rng: Generator, effort: float) -> Fit:
+        systems = self.regression.factorise(obs.coordinate, obs.terms)
 
         def fit(t: int, target: Tensor) -> None:
-            self.splines[t] = systems[seen.index(t)].fit(target)
+            self.splines[t] = systems[obs.index(t)].fit(target)
 
         return fit
 
-    def __call__(self, seen: Situation) -> Tensor:
-        assert not isinstance(seen.t, Tensor)
-        return self.splines[seen.t](seen.coordinate, seen.terms)
+    def __call__(self, obs: StoppingObservation) -> Tensor:
+        assert not isinstance(obs.t, Tensor)
+        return self.splines[obs.t](obs.coordinate, obs.terms)
 
     def tensors(self) -> dict[str, Tensor]:
         return dict(vars(self.splines))
@@ -64,17 +64,15 @@ class Networks(Regressor):
         self.latest, self.last_date = Network.zeros(sizes, env.device), env.steps - 1
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
 
-    def prepare(self, seen: Situation, rng: Generator, effort: float) -> Fit:
-        return lambda t, target: self._fit(
-            seen.at(t), target, math.ceil(self.updates * effort), rng
-        )
+    def prepare(self, obs: StoppingObservation, rng: Generator, effort: float) -> Fit:
+        return lambda t, target: self._fit(obs.at(t), target, math.ceil(self.updates * effort), rng)
 
-    def _fit(self, seen: Situation, target: Tensor, updates: int, rng: Generator) -> None:
+    def _fit(self, obs: StoppingObservation, target: Tensor, updates: int, rng: Generator) -> None:
         network = self.latest
-        if seen.t == self.last_date:
+        if obs.t == self.last_date:
             network.randomise(rng)
             updates *= 2
-        data = torch.cat([seen.features, target[:, None]], 1)
+        data = torch.cat([obs.features, target[:, None]], 1)
         deviation, mean = torch.std_mean(data, 0)
         # An input that does not vary, such as the date, is left out.
         gain = torch.where(deviation > 1e-5, 1 / deviation, 0)
@@ -87,19 +85,19 @@ class Networks(Regressor):
             optimiser.step(tape, output.sub_(batch[:, -1:]))
 
         # Fold the standardisation into the outer layers.
-        self.weights[seen.t] = network.weights
-        layers = Network(self.sizes, self.weights[seen.t]).layers
+        self.weights[obs.t] = network.weights
+        layers = Network(self.sizes, self.weights[obs.t]).layers
         (matrix, bias), (last_matrix, last_bias) = layers[0], layers[-1]
         matrix *= gain[:-1, None]
         bias -= mean[:-1] @ matrix
         last_matrix *= deviation[-1]
         last_bias.mul_(deviation[-1]).add_(mean[-1])
 
-    def __call__(self, seen: Situation) -> Tensor:
-        weights = self.weights[seen.t]
+    def __call__(self, obs: StoppingObservation) -> Tensor:
+        weights = self.weights[obs.t]
         if weights.ndim == 1:
-            return Network(self.sizes, weights)(seen.features)[..., 0]
-        dated = zip(weights, seen.features.unbind(-3), strict=True)
+            return Network(self.sizes, weights)(obs.features)[..., 0]
+        dated = zip(weights, obs.features.unbind(-3), strict=True)
         return torch.stack([Network(self.sizes, row)(rows)[..., 0] for row, rows in dated], -2)
 
     def tensors(self) -> dict[str, Tensor]:

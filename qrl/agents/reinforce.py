@@ -11,17 +11,17 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.agents.playing import (
-    Plan,
+    TrainingPlan,
     chances_of,
     draw_action,
+    epochs,
     greedy,
     lambda_returns,
     likeliest,
     score_slopes,
-    stretches,
     value_of,
 )
-from qrl.agents.protocol import Course
+from qrl.agents.protocol import TrainingMonitor
 from qrl.config.agents import ReinforceConfig
 from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import Adam, Network, Tape
@@ -36,12 +36,12 @@ class LogitPolicy:
 
     network: Network
 
-    def act(self, seen: Observation) -> Tensor:
-        return likeliest(self.network(seen.features).chunk(2, -1)[0], seen)
+    def act(self, obs: Observation) -> Tensor:
+        return likeliest(self.network(obs.features).chunk(2, -1)[0], obs)
 
-    def holding(self, seen: Observation) -> Tensor:
+    def holding(self, obs: Observation) -> Tensor:
         """The baseline's estimate. It plays no part in acting."""
-        return self.network(seen.features).chunk(2, -1)[1].amax(-1) * seen.scale
+        return self.network(obs.features).chunk(2, -1)[1].amax(-1) * obs.scale
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.network.weights}
@@ -56,18 +56,18 @@ class Sampler:
 
     def __init__(self, network: Network, rng: Generator) -> None:
         self.network, self.rng = network, rng
-        self.seen: Observation | None = None
+        self.obs: Observation | None = None
 
-    def look(self, seen: Observation, done: float) -> None:
-        if seen is not self.seen:
-            outputs, self.tape = self.network.forward(seen.features.flatten(0, -2))
-            logits, estimates = outputs.view(*seen.exit.shape, -1).chunk(2, -1)
+    def look(self, obs: Observation, done: float) -> None:
+        if obs is not self.obs:
+            outputs, self.tape = self.network.forward(obs.features.flatten(0, -2))
+            logits, estimates = outputs.view(*obs.exit.shape, -1).chunk(2, -1)
             sharpness = SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
-            self.seen, self.estimates = seen, estimates * seen.scale[..., None]
-            self.chances = chances_of(sharpness * logits, seen.may_exit)
+            self.obs, self.estimates = obs, estimates * obs.scale[..., None]
+            self.chances = chances_of(sharpness * logits, obs.may_exit)
 
-    def __call__(self, seen: Observation, done: float) -> Tensor:
-        self.look(seen, done)
+    def __call__(self, obs: Observation, done: float) -> Tensor:
+        self.look(obs, done)
         return draw_action(self.chances, self.rng)
 
 
@@ -75,23 +75,23 @@ class Sampler:
 class Reinforce:
     config: ReinforceConfig
 
-    def train(self, env: Env, rng: Generator, course: Course) -> LogitPolicy:
+    def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> LogitPolicy:
         config, policy = self.config, self.untrained(env)
         policy.network.randomise(rng)
-        budget = config.transitions or 3_000_000 * env.effort * course.effort
-        plan = Plan.of(env, budget, config.batch or 4000)
+        budget = config.transitions or 3_000_000 * env.effort * monitor.effort
+        plan = TrainingPlan.of(env, budget, config.batch or 4000)
         # Among several actions, the first that pays would crowd out the best at a faster pace.
         rate, entropy = (0.015, 0.01) if env.actions == 1 else (0.004, 0.1)
         entropy = entropy if config.entropy is None else config.entropy
         optimiser = Adam(policy.network, config.lr or rate, plan.rounds)
         sampler = Sampler(policy.network, rng)
-        for stretch in course.stretches(stretches(plan.rounds), rng, optimiser):
-            for done, played in plan.play(stretch, sampler, rng):
-                sampler.look(played.seen, done)
-                slope = _slope(played, sampler, entropy * (1 - done) ** 2, env.fading)
+        for epoch in monitor.epochs(epochs(plan.rounds), rng, optimiser):
+            for done, played in plan.play(epoch, sampler, rng):
+                sampler.look(played.obs, done)
+                slope = _slope(played, sampler, entropy * (1 - done) ** 2, env.gamma)
                 optimiser.step(sampler.tape, slope.flatten(0, -2))
             loss = slope[..., env.actions :].square().sum(-1).mean()
-            course.report(plan.progress(stretch, loss, policy))
+            monitor.report(plan.progress(epoch, loss, policy))
         return policy
 
     def untrained(self, env: Env) -> LogitPolicy:
@@ -99,29 +99,29 @@ class Reinforce:
         return LogitPolicy(Network.zeros(sizes, env.device))
 
 
-def _slope(played: Episodes, sampler: Sampler, entropy: float, fading: float) -> Tensor:
+def _slope(played: Episodes, sampler: Sampler, entropy: float, gamma: float) -> Tensor:
     """The slope of the loss in each of the network's outputs: (steps + 1, paths, 2 * actions)."""
-    seen, estimates, chances = played.seen, sampler.estimates, sampler.chances[:, :-1]
-    actions, scale = estimates.shape[-1], seen.scale[:-1]
+    obs, estimates, chances = played.obs, sampler.estimates, sampler.chances[:, :-1]
+    actions, scale = estimates.shape[-1], obs.scale[:-1]
     action = torch.cat([played.action, torch.full_like(played.action[:1], actions)])
-    estimate = value_of(action, estimates, seen)
+    estimate = value_of(action, estimates, obs)
     reward = played.reward
     if played.others or played.likelihood is not None:
         # How much better the next state was expected to be than it is, which has mean zero.
         def value(of: Observation) -> Tensor:
             return _best(sampler.network(of.features)[..., actions:] * of.scale[..., None], of)
 
-        came = _best(estimates, seen)[1:]
-        reward = reward + fading * (played.expected(value, came) - came)
+        came = _best(estimates, obs)[1:]
+        reward = reward + gamma * (played.expected(value, came) - came)
         # A state that exploration favoured passes on only its share of the next action's regret.
-        reward += fading * (1 - played.retrace) * (came - estimate[1:])
+        reward += gamma * (1 - played.retrace) * (came - estimate[1:])
     carried_on = (played.action < actions).float()
     realised = lambda_returns(
-        reward, estimate[:-1], fading * estimate[1:], fading * carried_on, played.retrace
+        reward, estimate[:-1], gamma * estimate[1:], gamma * carried_on, played.retrace
     )
-    realised = seen.exit[:-1].lerp(realised, carried_on)
+    realised = obs.exit[:-1].lerp(realised, carried_on)
 
-    options = torch.cat([estimates[:-1].movedim(-1, 0), seen.exit[None, :-1]])
+    options = torch.cat([estimates[:-1].movedim(-1, 0), obs.exit[None, :-1]])
     advantage = (realised - (chances * options).sum(0)) / scale
     score, bonus = score_slopes(chances, played.action)
     gradient, taken = advantage * score + entropy * bonus, score + chances[:-1]
@@ -129,8 +129,8 @@ def _slope(played: Episodes, sampler: Sampler, entropy: float, fading: float) ->
     return torch.cat([slope, torch.zeros_like(slope[:, :1])], 1).movedim(0, -1)
 
 
-def _best(values: Tensor, seen: Observation) -> Tensor:
+def _best(values: Tensor, obs: Observation) -> Tensor:
     """Each state's estimated value. At the last date only the exit is left."""
-    action = greedy(values, seen)
+    action = greedy(values, obs)
     action[-1] = values.shape[-1]
-    return value_of(action, values, seen)
+    return value_of(action, values, obs)

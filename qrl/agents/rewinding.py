@@ -38,4 +38,4 @@ def backwards(env: Any, paths: int, draws: int, rng: Generator) -> Iterator[tupl
         yield from reverse(middle, last, later)
         yield from reverse(first, middle, state)
 
-    return reverse(0, len(seeds), env.scatter(paths, rng))
+    return reverse(0, len(seeds), env.exploring_starts(paths, rng))

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.playing import Plan, exploration, explore, greedy, stretches
-from qrl.agents.protocol import Course, Live
+from qrl.agents.playing import TrainingPlan, epochs, exploration, explore, greedy
+from qrl.agents.protocol import InPlaceTensors, TrainingMonitor
 from qrl.config.agents import TabularConfig
 from qrl.envs.protocol import Env, Episodes, Observation
 
@@ -29,24 +29,24 @@ class TablePolicy:
 
     table: Tensor  # (steps + 1, bins, actions)
 
-    def rows(self, seen: Observation) -> Tensor:
+    def rows(self, obs: Observation) -> Tensor:
         """Each state's row of the table, counted through all the dates."""
         dates, bins, _ = self.table.shape
-        first = torch.arange(0, dates * bins, bins, device=self.table.device)[:, None][seen.t]
-        return (seen.position * bins).clamp_(0, bins - 1).long().add_(first)
+        first = torch.arange(0, dates * bins, bins, device=self.table.device)[:, None][obs.t]
+        return (obs.position * bins).clamp_(0, bins - 1).long().add_(first)
 
     def entries(self, rows: Tensor) -> Tensor:
         return self.table.flatten(0, 1).index_select(0, rows.flatten()).view(*rows.shape, -1)
 
-    def values(self, seen: Observation) -> Tensor:
-        entries = self.entries(self.rows(seen))
-        return torch.addcmul(seen.exit[..., None], entries, seen.scale[..., None])
+    def values(self, obs: Observation) -> Tensor:
+        entries = self.entries(self.rows(obs))
+        return torch.addcmul(obs.exit[..., None], entries, obs.scale[..., None])
 
-    def holding(self, seen: Observation) -> Tensor:
-        return self.values(seen).amax(-1)
+    def holding(self, obs: Observation) -> Tensor:
+        return self.values(obs).amax(-1)
 
-    def act(self, seen: Observation) -> Tensor:
-        return greedy(self.values(seen), seen)
+    def act(self, obs: Observation) -> Tensor:
+        return greedy(self.values(obs), obs)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"table": self.table}
@@ -77,32 +77,32 @@ class QLearning:
         bins = self.config.bins or env.cells or fine
         return TablePolicy(torch.zeros(env.steps + 1, bins, env.actions, device=env.device))
 
-    def train(self, env: Env, rng: Generator, course: Course) -> TablePolicy:
+    def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> TablePolicy:
         policy, final = self.untrained(env), self.config.epsilon
         visits = torch.zeros_like(policy.table)
-        per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * course.effort
+        per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * monitor.effort
         budget = self.config.transitions or per_date * max(env.steps, 50)
-        plan = Plan.of(env, budget, min(self.round_size(budget, policy.table), 2**20))
+        plan = TrainingPlan.of(env, budget, min(self.round_size(budget, policy.table), 2**20))
         starts: list[Tensor] = []
 
-        def behaviour(seen: Observation, done: float) -> Tensor:
-            action = explore(policy.act(seen), env.actions, exploration(done, final), rng)
+        def behaviour(obs: Observation, done: float) -> Tensor:
+            action = explore(policy.act(obs), env.actions, exploration(done, final), rng)
             opening = explore(torch.full_like(action, -1), env.actions, STARTS, rng)
             starts.append(opening >= 0)
             return torch.where(starts[-1], opening, action)
 
-        kept = Live(policy.tensors() | {"visits": visits})
-        for stretch in course.stretches(stretches(plan.rounds), rng, kept):
-            for done, played in plan.play(stretch, behaviour, rng):
+        kept = InPlaceTensors(policy.tensors() | {"visits": visits})
+        for epoch in monitor.epochs(epochs(plan.rounds), rng, kept):
+            for done, played in plan.play(epoch, behaviour, rng):
                 opened = torch.vstack(starts)[: env.steps]
                 starts.clear()
                 learnable = self.learnable(played, opened, env.actions).float()
-                loss = self._update(policy, visits, played, learnable, env.fading)
+                loss = self._update(policy, visits, played, learnable, env.gamma)
                 epsilon, after = exploration(done, final), done + 1 / plan.rounds
                 # An error at one date spreads to all before it, so stale targets must fade fast:
                 # at once while the behaviour is still changing, and more slowly after that.
                 visits *= math.sqrt(after) if exploration(after, final) == epsilon else 0
-            course.report(plan.progress(stretch, loss, policy))
+            monitor.report(plan.progress(epoch, loss, policy))
         return policy
 
     def _update(
@@ -111,16 +111,16 @@ class QLearning:
         visits: Tensor,
         played: Episodes,
         learnable: Tensor,
-        fading: float,
+        gamma: float,
     ) -> Tensor:
         """Move each entry towards the mean of its targets, and return the mean squared error.
 
         Going from the last date to the first, one round carries a value all the way back.
         """
-        seen, (_, bins, actions) = played.seen, policy.table.shape
-        rows = policy.rows(seen)
+        obs, (_, bins, actions) = played.obs, policy.table.shape
+        rows = policy.rows(obs)
         rest = torch.zeros_like(played.reward).add_(played.own_weight)
-        successors = [(seen, rows, 1, rest)]
+        successors = [(obs, rows, 1, rest)]
         successors += [(other, policy.rows(other), 0, weight) for other, weight in played.others]
         cells = rows[:-1] % bins * actions + played.action.clamp_max(actions - 1)
         loss = visits.new_zeros(())
@@ -131,9 +131,9 @@ class QLearning:
                 entry = _best(policy.entries(after_rows[at]), after.may_exit[at])
                 best.addcmul_(torch.addcmul(after.exit[at], entry, after.scale[at]), weight[t])
             following = self.bootstrap(policy, played, rows, t, best)
-            target = torch.add(played.reward[t] - seen.exit[t], following, alpha=fading)
+            target = torch.add(played.reward[t] - obs.exit[t], following, alpha=gamma)
             table, visited = policy.table[t].view(-1), visits[t].view(-1)
-            error = (target / seen.scale[t] - table.index_select(0, cells[t])) * learnable[t]
+            error = (target / obs.scale[t] - table.index_select(0, cells[t])) * learnable[t]
             visited.index_add_(0, cells[t], learnable[t])
             table += torch.zeros_like(table).index_add_(0, cells[t], error) / visited.clamp_min(1)
             loss += error.square().mean()
@@ -161,10 +161,10 @@ class Sarsa(QLearning):
     ) -> Tensor:
         if t + 1 == len(played.action):
             return best  # no action follows the last
-        seen, entries = played.seen, policy.entries(rows[t + 1])
+        obs, entries = played.obs, policy.entries(rows[t + 1])
         with_exit = torch.nn.functional.pad(entries, (0, 1))
         taken = with_exit.gather(-1, played.action[t + 1, :, None])[:, 0]
-        regret = (_best(entries, seen.may_exit[t + 1]) - taken) * seen.scale[t + 1]
+        regret = (_best(entries, obs.may_exit[t + 1]) - taken) * obs.scale[t + 1]
         if played.likelihood is not None:
             regret *= played.likelihood[t]
         return best - regret

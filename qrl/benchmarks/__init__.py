@@ -1,1 +1,1 @@
-"""Optimal values and policies, found without learning. No learner may import them."""
+"""Numerical methods that the benchmarks of several problems share. No learner may import them."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
 # Given a date's index and its nodes' log prices, where to exercise.
-Rule = Callable[[int, Array], NDArray[np.bool_]]
+ExerciseRule = Callable[[int, Array], NDArray[np.bool_]]
 
 DEVIATIONS = 7  # nodes further out than this hold under 1e-11 of the probability
 CHANCE = 0.04  # the least error claimed, in deviations per pair of levels: less risks a miss
@@ -39,7 +39,7 @@ def european(option: Vanilla) -> float:
     return math.exp(-option.rate * maturity) * max(value, 0.0)
 
 
-def tree_value(option: Vanilla, rule: Rule | None = None, levels: int = 250_000) -> float:
+def tree_value(option: Vanilla, rule: ExerciseRule | None = None, levels: int = 250_000) -> float:
     """Today's value under `rule`, or under the best rule. The error falls as 1 / levels.
 
     Moves are up or down with equal probability. All the levels between two dates are taken in one
@@ -109,7 +109,7 @@ def _pairs(option: Vanilla, levels: int) -> int:
 
 def _roll_back(
     option: Vanilla,
-    rule: Rule | None,
+    rule: ExerciseRule | None,
     levels: int,
     keep: bool = False,
     smooth: bool = False,

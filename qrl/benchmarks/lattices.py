@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from qrl.benchmarks.binomial import Array
-from qrl.config.options import ContractConfig
+from qrl.config.options import OptionConfig
 from qrl.config.simulators import Market, MarkovChainConfig
 
 DEVIATIONS = 6.5
@@ -50,7 +50,7 @@ class Normal:
 class Chain:
     """Duan and Simonato's transition matrix. It shares no code with the simulator."""
 
-    def __init__(self, contract: ContractConfig, market: MarkovChainConfig) -> None:
+    def __init__(self, contract: OptionConfig, market: MarkovChainConfig) -> None:
         from scipy.special import ndtr
 
         spacing = market.spacing(contract.maturity)
@@ -68,7 +68,7 @@ class Chain:
         return chances @ self.matrices[0]
 
 
-def prices(contract: ContractConfig, market: Market, lattice: Lattice, step: int) -> Array:
+def prices(contract: OptionConfig, market: Market, lattice: Lattice, step: int) -> Array:
     """In units of the strike."""
     drift = market.growths[0] - market.typical_vol(0) ** 2 / 2
     time = contract.maturity * step / contract.steps

@@ -43,7 +43,7 @@ Words = Annotated[
     typer.Argument(metavar="[KEY=VALUE]...", help="Hydra overrides.", show_default=False),
 ]
 Json = Annotated[
-    bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
+    bool, typer.Entry("--json", help="Print one JSON result a line, and nothing else.")
 ]
 
 
@@ -83,8 +83,8 @@ def compare(words: Words = None, json: Json = False) -> None:
       qrl compare outputs/RUN_A outputs/SWEEP_B
       qrl compare resume=outputs/SWEEP
     """
-    from qrl.jobs.arguments import Arguments
-    from qrl.jobs.compare import compare
+    from qrl.launch.arguments import Arguments
+    from qrl.launch.compare import compare
 
     with _screen(json, training=False) as screen:
         arguments = Arguments.split(words or [])
@@ -96,7 +96,7 @@ def compare(words: Words = None, json: Json = False) -> None:
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")]) -> None:
     """Draw a finished run or sweep, and write its report.html."""
-    from qrl.jobs.redraw import report
+    from qrl.launch.redraw import report
 
     with _screen(False, training=False) as screen:
         screen.say(f"Saved {report(folder, screen.say)}")
@@ -105,8 +105,8 @@ def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")])
 @app.command("list", context_settings={"ignore_unknown_options": True})
 def options(words: Words = None) -> None:
     """Show the envs, markets, agents and experiments, and what fits."""
-    from qrl.jobs.arguments import Arguments
-    from qrl.jobs.listing import listing
+    from qrl.launch.arguments import Arguments
+    from qrl.launch.listing import listing
 
     with _screen(False, training=False) as screen:
         for table in listing(Arguments.split(words or [])):
@@ -114,9 +114,9 @@ def options(words: Words = None) -> None:
 
 
 def _launch(words: list[str], json: bool, training: bool) -> None:
-    from qrl.jobs.arguments import Arguments
-    from qrl.jobs.compare import tabulate
-    from qrl.jobs.launch import launch
+    from qrl.launch.arguments import Arguments
+    from qrl.launch.compare import tabulate
+    from qrl.launch.launch import launch
 
     with _screen(json, training) as screen:
         arguments = Arguments.split(words)

@@ -5,7 +5,7 @@ import sys
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from qrl.jobs.compare import Comparison
+from qrl.launch.compare import Comparison
 from qrl.reports.run import curve_table, result_table
 from qrl.reports.table import Table, printable
 from qrl.reports.terminal import show

@@ -1,10 +1,11 @@
 """Every env, simulator and agent by name. Their code is imported only when a job needs it."""
 
 from dataclasses import dataclass
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
-from qrl.config import agents, markets, options, simulators
+from qrl.config import agents, simulators
 
 # The ways in which an env can show itself to an agent, and what an agent that needs one needs.
 VIEWS = {
@@ -22,61 +23,55 @@ VIEWS = {
 
 
 @dataclass(frozen=True)
-class Option:
-    schema: Any
-    code: Any  # a class, or where to find one
+class Entry:
+    """One choice of a config group. A class that is given as "module:name" is imported lazily."""
+
+    schema_source: type | str
+    code: type | str | None
     about: str = ""
     needs: tuple[str, ...] = ()  # of an agent: the views that it can learn from, the best first
-    referee: str = "qrl.referees.markets:MarketReferee"  # of an env: what judges its policies
+    runner: str = "qrl.problems.sequential.runner:SequentialRunner"  # of an env
     rule: str = ""  # of an env: the fixed rule that its learners must not fall behind
     game: str = ""  # of an env that is not played a step at a time itself: the form that is
 
+    @property
+    def schema(self) -> Any:
+        return _resolved(self.schema_source)
+
     def load(self) -> Any:
-        return resolve_name(self.code) if isinstance(self.code, str) else self.code
+        return _resolved(self.code)
+
+
+@cache
+def _resolved(source: type | str | None) -> Any:
+    return resolve_name(source) if isinstance(source, str) else source
+
+
+def _problem(folder: str, about: str, rule: str, game: str = "") -> Entry:
+    """Each problem's folder has the same files, with classes that are named after it."""
+    package, name = f"qrl.problems.{folder}", folder.title().replace("_", "")
+    return Entry(
+        f"{package}.schema:{name}Config",
+        f"{package}.env:{name}Env",
+        about,
+        runner=f"{package}.runner:{name}Runner",
+        rule=f"{package}.rules:{rule}",
+        game=game and f"{package}.game:{game}",
+    )
 
 
 ENVS = {
-    "american": Option(
-        options.AmericanConfig,
-        "qrl.envs.american:American",
-        "when to exercise an option",
-        referee="qrl.referees.american:AmericanReferee",
-        rule="qrl.rules.exercise:Hold",
-        game="qrl.envs.stopping_game:StoppingGame",
+    "american": _problem("exercise", "when to exercise an option", "Hold", "StoppingGame"),
+    "hedging": _problem(
+        "hedging", "what to ask for a European option, and how to hedge it", "Delta", "HedgingGame"
     ),
-    "hedging": Option(
-        options.HedgingConfig,
-        "qrl.envs.hedging:Hedging",
-        "what to ask for a European option, and how to hedge it",
-        referee="qrl.referees.hedging:HedgingReferee",
-        rule="qrl.rules.hedging:Delta",
-        game="qrl.envs.hedging_game:HedgingGame",
-    ),
-    "trading": Option(
-        markets.TradingConfig,
-        "qrl.envs.trading:Trading",
-        "what position to hold",
-        referee="qrl.referees.optima:TradingReferee",
-        rule="qrl.rules.markets:Flat",
-    ),
-    "execution": Option(
-        markets.ExecutionConfig,
-        "qrl.envs.execution:Execution",
-        "how fast to sell a block of shares",
-        referee="qrl.referees.optima:ExecutionReferee",
-        rule="qrl.rules.markets:Twap",
-    ),
-    "market_making": Option(
-        markets.MarketMakingConfig,
-        "qrl.envs.market_making:MarketMaking",
-        "where to quote",
-        referee="qrl.referees.optima:MarketMakingReferee",
-        rule="qrl.rules.markets:Myopic",
-    ),
+    "trading": _problem("trading", "what position to hold", "Flat"),
+    "execution": _problem("execution", "how fast to sell a block of shares", "Twap"),
+    "market_making": _problem("market_making", "where to quote", "Myopic"),
 }
 
 SIMULATORS = {
-    name: Option(schema, f"qrl.simulators.{name}:{name.title().replace('_', '')}", about)
+    name: Entry(schema, f"qrl.simulators.{name}:{name.title().replace('_', '')}", about)
     for name, schema, about in [
         ("gbm", simulators.GbmConfig, "geometric Brownian motion, on one asset or many"),
         ("heston", simulators.HestonConfig, "a variance that reverts to its mean"),
@@ -89,7 +84,7 @@ SIMULATORS = {
 }
 
 AGENTS = {
-    name: Option(schema, f"qrl.{module}:{name.title().replace('_', '')}", about, (*needs.split(),))
+    name: Entry(schema, f"qrl.{module}:{name.title().replace('_', '')}", about, (*needs.split(),))
     for name, schema, module, needs, about in [
         ("dqn", agents.DqnConfig, "agents.dqn", "choices", "double deep Q-learning"),
         ("reinforce", agents.ReinforceConfig, "agents.reinforce", "choices", "policy gradient"),
@@ -107,13 +102,25 @@ AGENTS = {
             "paths",
             "a learned band",
         ),
-        ("delta", agents.AgentConfig, "rules.hedging", "delta", "rule: Black-Scholes delta"),
-        ("whalley_wilmott", agents.AgentConfig, "rules.hedging", "delta", "rule: a no-trade band"),
-        ("twap", agents.AgentConfig, "rules.markets", "schedule", "rule: sell evenly"),
+        (
+            "delta",
+            agents.AgentConfig,
+            "problems.hedging.rules",
+            "delta",
+            "rule: Black-Scholes delta",
+        ),
+        (
+            "whalley_wilmott",
+            agents.AgentConfig,
+            "problems.hedging.rules",
+            "delta",
+            "rule: a no-trade band",
+        ),
+        ("twap", agents.AgentConfig, "problems.execution.rules", "schedule", "rule: sell evenly"),
         (
             "avellaneda_stoikov",
             agents.AvellanedaStoikovConfig,
-            "rules.markets",
+            "problems.market_making.rules",
             "quotes",
             "rule: quotes that lean against the inventory",
         ),

@@ -11,7 +11,7 @@ from qrl.errors import BadInput
 Schema = TypeVar("Schema")
 
 
-class Rule(Protocol):
+class Validator(Protocol):
     def read(self, key: str, value: Any) -> Any:
         """The value in its own type, or BadInput."""
 
@@ -97,9 +97,9 @@ class Section:
         return parse(self.schema, value, key)
 
 
-def checked(rule: Rule, *, optional: bool = False) -> Any:
-    """A dataclass field held to `rule`. An optional one may also be null."""
-    return field(metadata={"rule": rule, "optional": optional})
+def checked(validator: Validator, *, optional: bool = False) -> Any:
+    """A dataclass field held to `validator`. An optional one may also be null."""
+    return field(metadata={"rule": validator, "optional": optional})
 
 
 def number(low: float, high: float, *, depth: int = 0, optional: bool = False) -> Any:

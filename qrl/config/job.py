@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qrl.config.agents import AgentConfig
-from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, VIEWS, Option
+from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, VIEWS, Entry
 from qrl.config.fields import (
     Day,
     Group,
@@ -39,7 +39,7 @@ class CudaConfig(CpuConfig):
     index: int | None = count(0, 127, optional=True)
 
 
-DEVICES = {"cpu": Option(CpuConfig, None), "cuda": Option(CudaConfig, None)}
+DEVICES = {"cpu": Entry(CpuConfig, None), "cuda": Entry(CudaConfig, None)}
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def simulators_for(env: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Lesson(Problem):
+class TrainSpec(Problem):
     """What a policy is learned from."""
 
     agent: AgentConfig = checked(Group(AGENTS))
@@ -133,7 +133,7 @@ class Lesson(Problem):
 
 
 @dataclass(frozen=True)
-class JobConfig(Lesson):
+class JobConfig(TrainSpec):
     trained_on: Any = checked(Group(SIMULATORS), optional=True)
     device: CpuConfig = checked(Group(DEVICES))
     eval: EvalConfig = checked(Section(EvalConfig))
@@ -183,5 +183,5 @@ class JobConfig(Lesson):
             raise BadInput("a book is learned afresh under simulator=gbm, and without run=.")
 
     @property
-    def lesson(self) -> Lesson:
-        return Lesson(self.env, self.trained_on or self.simulator, self.agent)
+    def spec(self) -> TrainSpec:
+        return TrainSpec(self.env, self.trained_on or self.simulator, self.agent)

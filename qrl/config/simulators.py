@@ -9,6 +9,7 @@ from qrl.config.fields import Day, Number, attached, checked, count, number, tex
 from qrl.errors import BadInput
 
 PerAsset = float | tuple[float, ...]
+Points = tuple[tuple[float, float], ...]  # of a curve: each a time and a mean rate until then
 SMALLEST_PRICE, LARGEST_PRICE = 1e-9, 1e12
 MOST_ASSETS = 1000
 MOST_REGIMES = 16
@@ -63,6 +64,8 @@ class Market(SimulatorConfig):
     rate: float = number(-1, 1)
     dividend: Any = number(-1, 1)
     drift: float | None = number(-1, 1, optional=True)
+    zero_rates: Points | None = number(-1, 100, depth=2, optional=True)
+    dividend_yields: Points | None = number(-1, 100, depth=2, optional=True)
 
     @property
     def spots(self) -> tuple[float, ...]:
@@ -110,6 +113,7 @@ class GbmConfig(Market):
     spot: PerAsset = number(SMALLEST_PRICE, LARGEST_PRICE, depth=1)
     dividend: PerAsset = number(-1, 1, depth=1)
     vol: PerAsset = number(0, 5, depth=1)
+    term_vols: Points | None = number(0, 100, depth=2, optional=True)
     assets: int = count(1, MOST_ASSETS, optional=True)
     correlation: float | tuple[tuple[float, ...], ...] = number(-1, 1, depth=2)
     cash_dividends: Any = checked(Payouts(), optional=True)

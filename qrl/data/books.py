@@ -49,7 +49,7 @@ TENORS = {"d": 1 / 365, "w": 7 / 365, "m": 1 / 12, "y": 1.0}
 
 
 @dataclass(frozen=True)
-class Entry:
+class BookRow:
     """A row of a book. `error` says why it cannot be priced, if it cannot."""
 
     place: int  # among the contracts
@@ -61,7 +61,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Book:
-    entries: list[Entry]
+    entries: list[BookRow]
     notes: list[str]
 
 
@@ -158,7 +158,7 @@ def read_book(config: JobConfig) -> Book:
                 f"No row is on these underlyings of the dividends: {', '.join(unused[:20])}."
             )
 
-    entries: list[Entry] = []
+    entries: list[BookRow] = []
     for row in cells.rows:
         if not _is_contract(cells, row):
             continue
@@ -168,10 +168,10 @@ def read_book(config: JobConfig) -> Book:
         except BadInput:
             raise
         except ValueError as why:
-            entries.append(Entry(len(entries), row[0], name, error=f"{why}."))
+            entries.append(BookRow(len(entries), row[0], name, error=f"{why}."))
         else:
             values["cash_dividends"] = dividends.get(cells.text(row, "underlying").casefold())
-            entries.append(Entry(len(entries), row[0], name, values))
+            entries.append(BookRow(len(entries), row[0], name, values))
     if not entries:
         raise table.sheet.refusal("it has a header, but no contracts.")
     return Book(entries, notes)

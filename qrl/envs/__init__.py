@@ -1,1 +1,1 @@
-"""Decision problems, and the protocols through which agents see them."""
+"""The forms in which agents see a problem, and the parts that envs are built from."""

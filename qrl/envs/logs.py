@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from qrl.envs.hedging import Hedging, Paths
+from qrl.envs.hedging import Paths
+from qrl.problems.hedging.env import HedgingEnv
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Terms:
     knee: float  # the worth of a share above which a learned position tapers
 
     @classmethod
-    def of(cls, env: Hedging) -> "Terms":
+    def of(cls, env: HedgingEnv) -> "Terms":
         return cls(
             env.sign, env.steps, env.device, env.discount, env.retained, env.risk_aversion, env.knee
         )
@@ -43,11 +44,11 @@ class Log:
     @classmethod
     def of(cls, paths: Paths, positions: Tensor) -> "Log":
         env = paths.env
-        seen, bets = paths.seen, env.config.hedge == "drift"
+        obs, bets = paths.obs, env.config.hedge == "drift"
         return cls(
             Terms.of(env),
-            seen.level,
-            seen.terms,
+            obs.level,
+            obs.terms,
             paths.move,
             positions,
             env.times.float(),

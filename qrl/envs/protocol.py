@@ -55,7 +55,7 @@ class Observation(Protocol):
 class Episodes:
     """Whole episodes. An exit does not move the market, so a new episode goes on from each one."""
 
-    seen: Observation  # (steps + 1, paths)
+    obs: Observation  # (steps + 1, paths)
     action: Tensor  # (steps, paths), with a last axis where actions are continuous
     reward: Tensor  # (steps, paths), for an action that carries on
     # With shaping: states (steps, paths) that might have come next instead, and their weights.
@@ -79,8 +79,8 @@ class Episodes:
     def expected(self, value: Callable[[Observation], Tensor], came: Tensor) -> Tensor:
         """The next value with less noise, given that of the states that `came`."""
         mean = came * self.own_weight
-        for seen, weight in self.others:
-            mean.addcmul_(value(seen), weight)
+        for obs, weight in self.others:
+            mean.addcmul_(value(obs), weight)
         return mean
 
 
@@ -93,9 +93,9 @@ class Env(Protocol):
     steps: int
     actions: int  # how many there are to choose from, or how many numbers make one up
     continuous: bool
-    fading: float  # the discount on each later step, beyond any that its reward already holds
-    lag: float  # about how many steps' rewards it pays to credit an action with
-    abreast: int  # the fewest episodes that it pays to play at once
+    gamma: float  # the discount on each later step, beyond any that its reward already holds
+    credit_horizon: float  # about how many steps' rewards it pays to credit an action with
+    min_batch: int  # the fewest episodes that it pays to play at once
     cells: int | None  # how many positions a table should tell apart; None leaves that to it
     shaping: bool
     device: torch.device
@@ -115,7 +115,7 @@ class Env(Protocol):
         """Batches of episodes from exploring starts, each played only when it is asked for."""
 
 
-class Situation(Observation, Protocol):
+class StoppingObservation(Observation, Protocol):
     """An observation of a stopping problem, with the parts that its value is made of.
 
     The value of holding is `control + excess`. The control is a martingale that is known in closed
@@ -145,7 +145,7 @@ class Situation(Observation, Protocol):
     def index(self, t: int) -> int:
         """Where a date lies among these."""
 
-    def at(self, t: int) -> "Situation":
+    def at(self, t: int) -> "StoppingObservation":
         """One of these dates. Each part is still worked out for all of them at once."""
 
 
@@ -164,11 +164,11 @@ class Stopping(Protocol):
     def draws(self) -> int:
         """How many successors of a state give a close estimate of a mean over them."""
 
-    def example(self) -> Situation: ...
+    def example(self) -> StoppingObservation: ...
 
-    def observe(self, t: Dates, state: Tensor) -> Situation: ...
+    def observe(self, t: Dates, state: Tensor) -> StoppingObservation: ...
 
-    def scatter(self, paths: int, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, rng: Generator) -> Tensor:
         """Exploring starts."""
 
     def walk(self, first: int, steps: int, state: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
@@ -178,7 +178,7 @@ class Stopping(Protocol):
 
     def successors(
         self, t: slice, state: Tensor, rule: Quadrature, rng: Generator
-    ) -> Iterator[tuple[Situation, Tensor]]:
+    ) -> Iterator[tuple[StoppingObservation, Tensor]]:
         """Draws of each state's next one, along a new first axis, and their weights.
 
         They come a block of paths at a time. A weighted sum over them is an unbiased mean.
@@ -186,6 +186,7 @@ class Stopping(Protocol):
 
 
 def mean_over(
-    successors: Iterable[tuple[Situation, Tensor]], value: Callable[[Situation], Tensor]
+    successors: Iterable[tuple[StoppingObservation, Tensor]],
+    value: Callable[[StoppingObservation], Tensor],
 ) -> Tensor:
-    return torch.cat([(value(seen) * weights).sum(0) for seen, weights in successors], -1)
+    return torch.cat([(value(obs) * weights).sum(0) for obs, weights in successors], -1)

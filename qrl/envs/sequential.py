@@ -17,16 +17,16 @@ Decide = Callable[[int, Tensor], Tensor]  # the orders at a date, given the stat
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """What some steps brought. `luck` is any part of the reward that is known to have mean zero."""
+class Rewards:
+    """What some steps brought. `control_variate` is any part of it that has mean zero."""
 
     profit: Tensor  # before costs
     costs: Tensor | float = 0.0
     penalty: Tensor | float = 0.0  # for risk: part of the objective, but not money
     traded: Tensor | float = 0.0
-    luck: Tensor | float = 0.0
+    control_variate: Tensor | float = 0.0
     # Rewards with less noise, and the same mean over an episode. An env gives them in place of
-    # `luck` where that can be so large that subtracting it would round the rest away.
+    # `control_variate` where that can be so large that subtracting it would round the rest away.
     expected: Tensor | None = None
 
     @property
@@ -35,23 +35,23 @@ class Ledger:
 
     @property
     def expected_reward(self) -> Tensor:
-        return self.reward - self.luck if self.expected is None else self.expected
+        return self.reward - self.control_variate if self.expected is None else self.expected
 
 
 @runtime_checkable
 class OrderRule(Protocol):
     """A policy that gives its orders in the market's units, and not as a learner's actions."""
 
-    def orders(self, seen: "Glimpse") -> Tensor: ...
+    def orders(self, obs: "SequentialObservation") -> Tensor: ...
 
 
 @dataclass(frozen=True)
-class Played:
+class Rollout:
     """Whole episodes. Dates lie along the first axis, and paths along the second."""
 
     states: Tensor  # one date more than the others
     orders: Tensor
-    ledger: Ledger
+    rewards: Rewards
 
 
 class Sequential(ABC):
@@ -64,9 +64,9 @@ class Sequential(ABC):
     actions: int
     continuous = False
     cells: int | None = None
-    fading = 1.0
-    lag = 2.5
-    abreast = 64  # each step has a fixed cost, however few episodes take it
+    gamma = 1.0
+    credit_horizon = 2.5
+    min_batch = 64  # each step has a fixed cost, however few episodes take it
     effort = 1.0
     holding = "position"  # what the first number of the state is
     jumps = False  # whether the state makes random jumps, which a sample may never meet
@@ -102,9 +102,9 @@ class Sequential(ABC):
     def advance(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def ledger(
+    def rewards(
         self, t: Dates, state: Tensor, order: Tensor, after: Tensor, noise: Tensor
-    ) -> Ledger: ...
+    ) -> Rewards: ...
 
     def potential(self, t: Dates, state: Tensor) -> Tensor:
         """A part of the value that shaping spares the learner. It is zero after the last step."""
@@ -114,11 +114,11 @@ class Sequential(ABC):
         """For a table: the middle of the state's cell, between 0 and 1."""
         raise NotImplementedError
 
-    def alternatives(self, played: Played) -> list[tuple[Tensor, Tensor]]:
+    def alternatives(self, played: Rollout) -> list[tuple[Tensor, Tensor]]:
         """For shaping: all the states that each step could have led to, and their chances."""
         return []
 
-    def likelihood(self, played: Played) -> Tensor | None:
+    def likelihood(self, played: Rollout) -> Tensor | None:
         """Where training favours rare states: each step's true chance over that used."""
         return None
 
@@ -137,10 +137,10 @@ class Sequential(ABC):
     def view(self, need: str) -> Self:
         return self
 
-    def observe(self, t: Dates, state: Tensor) -> "Glimpse":
-        return Glimpse(self, t, state)
+    def observe(self, t: Dates, state: Tensor) -> "SequentialObservation":
+        return SequentialObservation(self, t, state)
 
-    def example(self) -> "Glimpse":
+    def example(self) -> "SequentialObservation":
         return self.observe(0, self.draw(1, Generator(self.device), True)[0])
 
     def following(self, policy: Any) -> Decide:
@@ -148,24 +148,24 @@ class Sequential(ABC):
             return lambda t, state: policy.orders(self.observe(t, state))
         return lambda t, state: self.order(t, state, policy.act(self.observe(t, state)))
 
-    def step(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> tuple[Tensor, Ledger]:
+    def step(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> tuple[Tensor, Rewards]:
         after = self.advance(t, state, order, noise)
-        return after, self.ledger(t, state, order, after, noise)
+        return after, self.rewards(t, state, order, after, noise)
 
-    def roll(self, decide: Decide, state: Tensor, noise: Tensor) -> Played:
+    def roll(self, decide: Decide, state: Tensor, noise: Tensor) -> Rollout:
         states, orders = [state], []
         for t, step_noise in enumerate(noise):
             orders.append(decide(t, states[-1]))
             states.append(self.advance(t, states[-1], orders[-1], step_noise))
         path, placed = torch.stack(states), torch.stack(orders)
-        ledger = self.ledger(slice(0, self.steps), path[:-1], placed, path[1:], noise)
-        return Played(path, placed, ledger)
+        rewards = self.rewards(slice(0, self.steps), path[:-1], placed, path[1:], noise)
+        return Rollout(path, placed, rewards)
 
-    def lesson(self, ledger: Ledger, before: Tensor, after: Tensor) -> Tensor:
+    def training_reward(self, rewards: Rewards, before: Tensor, after: Tensor) -> Tensor:
         """The reward that a learner is paid, given the potentials around its step."""
         if not self.shaping:
-            return ledger.reward
-        return ledger.expected_reward + (self.fading * after - before)
+            return rewards.reward
+        return rewards.expected_reward + (self.gamma * after - before)
 
     def play(
         self, behaviour: Behaviour, paths: int, rounds: int, rng: Generator
@@ -183,25 +183,25 @@ class Sequential(ABC):
             for start, noise in zip(starts.split(paths), noises.split(paths, 1), strict=True):
                 actions.clear()
                 played = self.roll(decide, start, noise)
-                seen = self.observe(slice(0, self.steps + 1), played.states)
+                obs = self.observe(slice(0, self.steps + 1), played.states)
                 rivals = self.alternatives(played) if self.shaping else []
                 others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
                 episodes = Episodes(
-                    seen,
+                    obs,
                     torch.stack(actions),
-                    played.ledger.reward,
+                    played.rewards.reward,
                     others,
                     self.likelihood(played),
                 )
-                potential = self.potential(seen.t, seen.state)
+                potential = self.potential(obs.t, obs.state)
                 after = episodes.expected(lambda of: self.potential(of.t, of.state), potential[1:])
-                reward = self.lesson(played.ledger, potential[:-1], after)
+                reward = self.training_reward(played.rewards, potential[:-1], after)
                 if not self.shaping:
                     reward = reward * episodes.own_weight  # it depends on which state came
                 yield replace(episodes, reward=reward)
 
 
-class Glimpse:
+class SequentialObservation:
     """An observation of a sequential problem. There is no exit: an episode ends with its steps."""
 
     def __init__(self, env: Sequential, t: Dates, state: Tensor) -> None:

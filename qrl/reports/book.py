@@ -42,7 +42,7 @@ COLUMNS = [
 ]
 
 
-class Ledger:
+class BookTotals:
     """Keeps a line of each row, and the sums that the total needs."""
 
     def __init__(self) -> None:

@@ -93,7 +93,7 @@ class Heston(Simulator):
         level, v = self.initial.unbind(-1)
         return replace(self, initial=torch.stack([level, (v.sqrt() + by) ** 2], -1))
 
-    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)
         level, v = self.initial.unbind(-1)
         vol = v.sqrt() + 0.25 * self.typical.sqrt() * shifts[1]

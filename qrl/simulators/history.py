@@ -14,7 +14,8 @@ from torch import Generator, Tensor
 from qrl.config.simulators import HistoryConfig
 from qrl.errors import BadInput
 from qrl.numerics.bridge import spread_over_parts
-from qrl.simulators.protocol import LAGS, Simulator, Tape, double
+from qrl.simulators.changes import LAGS, PriceTape
+from qrl.simulators.protocol import Simulator, double
 
 LARGEST_DAILY_VOL, NODES = 0.25, 256
 
@@ -77,9 +78,9 @@ class History(Simulator):
         return torch.stack([level + (self.growth[..., 0] * dt).float(), v], -1)
 
     def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
-        fading, days = max(1 - self.alpha - self.beta, 1e-6), horizon.double() * self.days_a_year
-        span = -torch.expm1(math.log(max(1 - fading, 1e-9)) * days) / fading
-        rest = (self.omega * (days - span) / fading).relu()
+        reversion, days = max(1 - self.alpha - self.beta, 1e-6), horizon.double() * self.days_a_year
+        span = -torch.expm1(math.log(max(1 - reversion, 1e-9)) * days) / reversion
+        rest = (self.omega * (days - span) / reversion).relu()
         return torch.addcmul(rest.to(state.dtype), state[..., 1], span.to(state.dtype))[..., None]
 
     def context(self, state: Tensor) -> Tensor:
@@ -90,7 +91,7 @@ class History(Simulator):
         v = (v.sqrt() + by / math.sqrt(self.days_a_year)) ** 2
         return replace(self, initial=torch.stack([level, v], -1))
 
-    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)
         level, v = self.initial.unbind(-1)
         v = (v * (self.wander * shifts[1]).exp()).clamp_max(LARGEST_DAILY_VOL**2)
@@ -111,12 +112,12 @@ class Replay:
         size = float(self.earlier.square().mean().sqrt())
         return size, size / 4
 
-    def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> Tape:
+    def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> PriceTape:
         windows = self.earlier.unfold(0, LAGS + steps, 1)
         starts = torch.randint(len(windows), (paths,), generator=rng, device=rng.device)
         return _tape(windows[starts])
 
-    def windows(self, steps: int) -> list[Tape]:
+    def windows(self, steps: int) -> list[PriceTape]:
         if (days := len(self.later)) < 1.5 * steps:
             raise BadInput(
                 f"env.steps must be at most {2 * days // 3}, not {steps}: the history's held-out "
@@ -126,7 +127,7 @@ class Replay:
         return [_tape(part.unfold(0, LAGS + steps, 1)) for part in parts]
 
 
-def _tape(windows: Tensor) -> Tape:
+def _tape(windows: Tensor) -> PriceTape:
     change = torch.nn.functional.pad(windows[:, LAGS:], (0, 1)).T
     nothing = torch.zeros_like(change)
-    return Tape(windows[:, :LAGS].flip(1), change, change, nothing, nothing)
+    return PriceTape(windows[:, :LAGS].flip(1), change, change, nothing, nothing)

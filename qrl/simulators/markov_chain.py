@@ -64,7 +64,7 @@ class MarkovChain(Simulator):
     def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
         return self.variance_rate * horizon[..., None]
 
-    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         # A first move of the chain, of whatever length gives that spread, and without its drift.
         noise = torch.randn((paths, 1), generator=rng, device=rng.device)
         still = replace(self, growth=(self.vol**2 / 2)[None])

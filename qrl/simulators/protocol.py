@@ -10,8 +10,6 @@ from torch import Generator, Tensor
 
 from qrl.config.simulators import Market
 
-LAGS = 5  # how many recent price changes a trader is shown
-
 
 def double(values: object, device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float64, device=device)
@@ -87,7 +85,7 @@ class Simulator(ABC):
         """The factors that a policy should see beside the prices, scaled to stay near [-1, 1]."""
         return state[..., :0]
 
-    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         """States around today's to explore from, with log prices about `spread` apart."""
         shift = torch.randn((paths, 1), generator=rng, device=rng.device)
         return self.shifted(self.initial, spread[..., None] * shift).float()
@@ -110,33 +108,6 @@ class Simulator(ABC):
             rate=(self.rate + rate).view_as(self.rate),
             growth=(self.growth + rate[..., None]).view_as(self.growth),
         )
-
-
-@dataclass(frozen=True)
-class Tape:
-    """Price changes, and what is known before each. All but `recent` are (steps + 1, paths)."""
-
-    recent: Tensor  # the changes before the first step: (paths, LAGS), the latest first
-    change: Tensor  # over the step that follows
-    expected: Tensor  # a mean of that change, given at least all that the trader can know
-    regime: Tensor
-    imbalance: Tensor
-
-
-class Moves(Protocol):
-    """A model of the changes in a price that is traded."""
-
-    @property
-    def regimes(self) -> int: ...
-
-    @property
-    def sizes(self) -> tuple[float, float]:
-        """About how large a change is, and how large the part of it that can be foreseen."""
-
-    def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> Tape: ...
-
-    def windows(self, steps: int) -> list[Tape]:
-        """Of a record: every run of days that a learner is shown, and every one held out."""
 
 
 @runtime_checkable

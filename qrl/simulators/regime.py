@@ -8,7 +8,8 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.simulators import RegimeConfig
-from qrl.simulators.protocol import LAGS, Tape, double
+from qrl.simulators.changes import LAGS, PriceTape
+from qrl.simulators.protocol import double
 
 # A regime is rare if it takes less than this share of the steps. Above it, plain sampling meets the
 # regime often enough, and weights would only add noise.
@@ -93,10 +94,10 @@ class Regime:
             1e-30
         )
 
-    def windows(self, steps: int) -> list[Tape]:
+    def windows(self, steps: int) -> list[PriceTape]:
         return []
 
-    def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> Tape:
+    def tape(self, steps: int, paths: int, rng: Generator, training: bool) -> PriceTape:
         draws = torch.rand((steps + 2, paths, 1), generator=rng, device=rng.device)
         chain = [(draws[0, :, 0] * (self.regimes * training)).long()]
         chances = self.transition if self.proposal is None else self.proposal
@@ -110,9 +111,9 @@ class Regime:
         recent = change.new_zeros(paths, LAGS)
         if self.signal_noise is None:
             expected = self.drifts[now]
-            return Tape(recent, change, expected, now.float(), torch.zeros_like(change))
+            return PriceTape(recent, change, expected, now.float(), torch.zeros_like(change))
         noise = torch.randn(now.shape, generator=rng, device=rng.device)
         signal = self.signals[following] + self.signal_noise * noise
         misfit = ((signal[..., None] - self.signals) / self.signal_noise).square_()
         expected = (self.transition.log()[now] - misfit / 2).softmax(-1) @ self.means
-        return Tape(recent, change, expected, now.float(), (signal / 2).tanh_())
+        return PriceTape(recent, change, expected, now.float(), (signal / 2).tanh_())

@@ -150,7 +150,7 @@ class Sabr(Simulator):
         alpha = log_vol.exp() + by * (self.power * level).exp()
         return replace(self, initial=torch.stack([level, alpha.clamp_min(1e-12).log()], -1))
 
-    def scatter(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)
         level, log_vol = self.initial.unbind(-1)
         return torch.stack([level + spread * shifts[0], log_vol + 0.2 * shifts[1]], -1).float()

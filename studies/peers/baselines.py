@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pkgutil import resolve_name
 
 import numpy as np
 import torch
@@ -9,9 +10,8 @@ from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from qrl import gym
-from qrl.benchmarks import markets
-from qrl.benchmarks.american import one_asset
 from qrl.benchmarks.binomial import tree_value
+from qrl.problems.exercise.benchmark.selection import one_asset
 
 
 class Batched(VecEnv):
@@ -85,7 +85,7 @@ def dqn(overrides: str) -> tuple[float, float]:
 def ppo(overrides: str, within: float, patience: float) -> tuple[float, float]:
     """The seconds until it is that near the optimum or time is up, and its least loss."""
     envs = Batched(256, overrides, shaped=True)
-    scaled, game = VecNormalize(envs, norm_obs=False, gamma=envs.game.fading), envs.game
+    scaled, game = VecNormalize(envs, norm_obs=False, gamma=envs.game.gamma), envs.game
     model = PPO(
         "MlpPolicy",
         scaled,
@@ -93,7 +93,7 @@ def ppo(overrides: str, within: float, patience: float) -> tuple[float, float]:
         batch_size=1024,
         n_epochs=4,
         learning_rate=1e-3,
-        gamma=game.fading,
+        gamma=game.gamma,
         gae_lambda=0.8,
         policy_kwargs={"log_std_init": -1.5},
         seed=0,
@@ -109,7 +109,10 @@ def ppo(overrides: str, within: float, patience: float) -> tuple[float, float]:
 
 def _loss(envs: Batched, model) -> Callable[[], float]:
     """How far the likeliest actions fall short of the optimum, exactly and as a share of it."""
-    game, solve = envs.game, getattr(markets, envs.game.problem.env.name)
+    game, solve = (
+        envs.game,
+        resolve_name(f"qrl.problems.{envs.game.problem.env.name}.benchmark:reference"),
+    )
     best = solve(game.problem).value
 
     @torch.inference_mode()
@@ -118,7 +121,7 @@ def _loss(envs: Batched, model) -> Callable[[], float]:
             lambda t, state: torch.tensor(envs.orders(model, t, state.numpy())).float(),
             *game.draw(1, torch.Generator(), False),
         )
-        return -float(played.ledger.expected_reward.sum()) / best - 1
+        return -float(played.rewards.expected_reward.sum()) / best - 1
 
     if game.config.minimise:
         return cost

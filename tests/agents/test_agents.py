@@ -7,7 +7,7 @@ import torch
 
 import qrl
 from qrl.agents.playing import explore
-from qrl.training.checkpoints import Recorded
+from qrl.runs.checkpoints import CheckpointingMonitor
 from tests.building import HALPERIN, PUT_36, seeded
 from tests.expected import cases, holds
 
@@ -62,7 +62,7 @@ def test_it_learns_and_its_saved_policy_earns_the_same(price, overrides, share):
 )
 def test_an_interrupted_training_goes_on_to_the_same_numbers(price, monkeypatch, overrides):
     overrides += " effort=0.05 eval.paths=500 checkpoint=0"
-    unbroken, save, saves = price(overrides), Recorded._save, []
+    unbroken, save, saves = price(overrides), CheckpointingMonitor._save, []
 
     def save_then_stop(*arguments):
         save(*arguments)
@@ -70,7 +70,7 @@ def test_an_interrupted_training_goes_on_to_the_same_numbers(price, monkeypatch,
         if len(saves) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Recorded, "_save", save_then_stop)
+    monkeypatch.setattr(CheckpointingMonitor, "_save", save_then_stop)
     with pytest.raises(KeyboardInterrupt):
         price(f"{overrides} hydra.run.dir=broken")
     resumed = qrl.train("resume=broken")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from qrl.agents.protocol import Course
-from qrl.jobs.launch import configured
-from qrl.training.build import build_agent, build_env
+from qrl.agents.protocol import TrainingMonitor
+from qrl.launch.launch import configured
+from qrl.runs.build import build_agent, build_env
 from tests.building import CPU, seeded
 
 # Two steps, in each of which a unit held earns 1 on average and trading is free.
@@ -25,6 +25,6 @@ def test_only_sarsa_counts_what_its_exploration_costs(agent, epsilon, second_ste
     words = f"{FREE} agent={agent} agent.epsilon={epsilon} env.shaping={shaping}".split()
     config = configured(words)
     env = build_env(config.problem, CPU)
-    policy = build_agent(config.agent).train(env, seeded(), Course())
+    policy = build_agent(config.agent).train(env, seeded(), TrainingMonitor())
     start = env.observe(0, env.draw(1, seeded(), False)[0])
     assert float(policy.holding(start)) == pytest.approx(1 + second_step, abs=0.06)

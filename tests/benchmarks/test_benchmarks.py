@@ -1,14 +1,18 @@
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import pytest
 import QuantLib as ql
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qrl.benchmarks import american, hedging, markets
 from qrl.benchmarks.binomial import Vanilla, european, ever_finer, tree_value
-from qrl.benchmarks.quantlib import american as fixed_point
 from qrl.errors import BadInput
+from qrl.problems.execution import benchmark as execution
+from qrl.problems.exercise.benchmark import selection
+from qrl.problems.exercise.benchmark.quantlib import american as fixed_point
+from qrl.problems.hedging import benchmark as hedging
+from qrl.problems.trading import benchmark as trading
 from tests.building import problem_of
 from tests.expected import cases, last_digit
 
@@ -69,25 +73,25 @@ def test_more_dates_are_never_worth_less(option):
 def test_the_tree_gives_the_references(case):
     problem = problem_of(case["overrides"])
     allowed = last_digit(case["value"]) + 3e-6 * problem.env.strike
-    assert american.reference(problem).value == pytest.approx(case["value"], abs=allowed)
+    assert selection.reference(problem).value == pytest.approx(case["value"], abs=allowed)
 
 
 @pytest.mark.parametrize("case", [cases("stochastic_vol")[n] for n in (2, 8)] + cases("desk")[1:3])
 def test_finite_differences_give_the_references(case):
-    assert american.reference(problem_of(case["overrides"])).value == pytest.approx(
+    assert selection.reference(problem_of(case["overrides"])).value == pytest.approx(
         case["value"], rel=4e-4
     )
 
 
 def test_sabr_with_carry_has_no_benchmark_and_says_why():
-    known = american.reference(problem_of("simulator=sabr simulator.dividend=0"))
+    known = selection.reference(problem_of("simulator=sabr simulator.dividend=0"))
     assert known.name is None
     assert "dividend" in known.why
 
 
 def test_the_trees_greeks_are_the_references():
     case = cases("desk")[0]
-    found = american.greeks(problem_of(case["overrides"]))
+    found = selection.greeks(problem_of(case["overrides"]))
     for name in ("delta", "gamma", "vega", "rho"):
         assert found[name] == pytest.approx(case[name], rel=2e-3)
 
@@ -98,14 +102,14 @@ def test_implied_vol_returns_the_vol_that_made_the_quote(payoff, vol, rate):
     problem = problem_of(
         f"env.payoff={payoff} env.strike=103 simulator.dividend=0.02 simulator.rate={rate}"
     )
-    quote = american.continuous_exercise(replace(problem, simulator=problem.simulator.at_vol(vol)))
-    assert american.implied_vol(problem, quote) == pytest.approx(vol, abs=1e-5)
+    quote = selection.continuous_exercise(replace(problem, simulator=problem.simulator.at_vol(vol)))
+    assert selection.implied_vol(problem, quote) == pytest.approx(vol, abs=1e-5)
 
 
 @pytest.mark.parametrize(("quote", "reason"), [(19.5, "intrinsic"), (99.9, "above")])
 def test_a_quote_that_no_vol_gives_is_refused(quote, reason):
     with pytest.raises(BadInput, match=reason):
-        american.implied_vol(problem_of("simulator.spot=80 env.strike=100"), quote)
+        selection.implied_vol(problem_of("simulator.spot=80 env.strike=100"), quote)
 
 
 @pytest.mark.parametrize("case", cases("hedging"))
@@ -127,7 +131,7 @@ def test_a_fine_chain_is_close_to_the_lognormal_model():
 @pytest.mark.parametrize("case", cases("markets"))
 def test_the_market_optima_are_the_references(case):
     problem = problem_of(case["overrides"])
-    known = getattr(markets, problem.env.name)(problem)
+    known = resolve_name(f"qrl.problems.{problem.env.name}.benchmark:reference")(problem)
     assert known.value == pytest.approx(case["value"], rel=5e-6)
     for name, figure in known.own.items():
         assert figure == pytest.approx(case[name], abs=1)
@@ -136,7 +140,7 @@ def test_the_market_optima_are_the_references(case):
 def test_a_lasting_push_makes_selling_dearer_and_the_schedule_u_shaped():
     base = "env=execution env.steps=10 env.risk_aversion=0"
     plain, lasting = (
-        markets.execution(problem_of(f"{base} env.impact_decay={d}")) for d in (0, 0.6)
+        execution.reference(problem_of(f"{base} env.impact_decay={d}")) for d in (0, 0.6)
     )
     holdings = lasting.own["holdings"]
     assert lasting.value > plain.value
@@ -145,7 +149,7 @@ def test_a_lasting_push_makes_selling_dearer_and_the_schedule_u_shaped():
 
 def test_seeing_the_imbalance_is_worth_something():
     blind, seeing = (
-        markets.trading(problem_of(f"env=trading env.observe=[regime,position{more}]"))
+        trading.reference(problem_of(f"env=trading env.observe=[regime,position{more}]"))
         for more in ("", ",imbalance")
     )
     assert seeing.value > blind.value + 10 * seeing.error > blind.value

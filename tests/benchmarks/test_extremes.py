@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 import QuantLib as ql
 
-from qrl.benchmarks import american, europeans, grids, meshes, quantlib
 from qrl.benchmarks.binomial import Vanilla, european, extrapolated
-from qrl.benchmarks.reference import Unavailable
+from qrl.problems.exercise.benchmark import europeans, grids, meshes, quantlib, selection
+from qrl.results.reference import Unavailable
 from tests.building import problem_of
 
 HESTON, SABR = "simulator=heston", "simulator=sabr"
@@ -18,7 +18,7 @@ CONTINUOUS = "env.exercise=continuous env.strike=100"
 @pytest.fixture
 def fresh():
     """Nothing is remembered from other tests, nor left for them."""
-    caches = (american.reference, grids.solve, quantlib._known_european)
+    caches = (selection.reference, grids.solve, quantlib._known_european)
     for cache in caches:
         cache.cache_clear()
     yield
@@ -74,7 +74,7 @@ def fresh():
     ],
 )
 def test_a_benchmark_is_within_its_error(overrides, value, precision, largest_error):
-    known = american.reference(problem_of(overrides))
+    known = selection.reference(problem_of(overrides))
     assert abs(known.value - value) <= known.error + precision
     assert known.error <= largest_error
 
@@ -82,16 +82,16 @@ def test_a_benchmark_is_within_its_error(overrides, value, precision, largest_er
 def test_heston_with_a_constant_variance_is_the_trees_model():
     terms = "env.payoff=call simulator.dividend=0.08 env.steps=10"
     heston = problem_of(f"{HESTON} simulator.xi=0 simulator.kappa=0 {terms}")
-    known, tree = american.reference(heston), american.reference(problem_of(terms))
+    known, tree = selection.reference(heston), selection.reference(problem_of(terms))
     assert abs(known.value - tree.value) <= known.error < 1e-3
     assert known.beside == pytest.approx(tree.beside, abs=5e-4)
-    exact = american.greeks(problem_of(terms))
+    exact = selection.greeks(problem_of(terms))
     for name in ("delta", "gamma", "vega"):
-        assert american.greeks(heston)[name] == pytest.approx(exact[name], rel=1e-3)
+        assert selection.greeks(heston)[name] == pytest.approx(exact[name], rel=1e-3)
 
 
 def test_a_grid_that_does_not_settle_gives_no_benchmark_and_says_why():
-    known = american.reference(problem_of(f"{SABR} simulator.nu=5 simulator.rho=-1 env.steps=201"))
+    known = selection.reference(problem_of(f"{SABR} simulator.nu=5 simulator.rho=-1 env.steps=201"))
     assert known.name is None
     assert "grids" in known.why
 
@@ -107,8 +107,8 @@ def test_a_plugin_that_extends_a_known_model_does_not_get_its_benchmark():
     for overrides in ("", HESTON):
         problem = problem_of(overrides)
         problem = replace(problem, simulator=replace(problem.simulator, name="jumps"))
-        assert "simulator=jumps" in american.reference(problem).why
-        assert not american.greeks(problem)
+        assert "simulator=jumps" in selection.reference(problem).why
+        assert not selection.greeks(problem)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_the_fourier_integral_agrees_with_quantlibs(overrides):
     expiry = ql.EuropeanExercise(today + round(360 * problem.env.maturity))
     option = ql.VanillaOption(ql.PlainVanillaPayoff(problem.env.sign, 100), expiry)
     option.setPricingEngine(ql.AnalyticHestonEngine(ql.HestonModel(process), 1e-10, 100_000))
-    assert american.heston_european(problem) == pytest.approx(option.NPV(), abs=1e-6)
+    assert selection.heston_european(problem) == pytest.approx(option.NPV(), abs=1e-6)
 
 
 def test_cev_is_the_reference_and_tends_to_black_scholes():
@@ -155,7 +155,7 @@ def test_a_small_tree_is_within_its_error_of_a_large_one(option):
 
 def test_continuous_exercise_has_its_own_greeks_up_to_the_boundary():
     held, exercised = (
-        american.greeks(problem_of(f"{CONTINUOUS} simulator.spot={spot}")) for spot in (80.9, 80.5)
+        selection.greeks(problem_of(f"{CONTINUOUS} simulator.spot={spot}")) for spot in (80.9, 80.5)
     )
     # At the boundary, 80.875, the value meets the payoff smoothly and does not decay.
     assert held["delta"] == pytest.approx(-0.999, abs=2e-4)
@@ -164,7 +164,7 @@ def test_continuous_exercise_has_its_own_greeks_up_to_the_boundary():
 
 
 def test_the_greeks_hold_next_to_expiry():
-    found = american.greeks(problem_of("env.maturity=0.001 simulator.spot=99.5 env.strike=100"))
+    found = selection.greeks(problem_of("env.maturity=0.001 simulator.spot=99.5 env.strike=100"))
     assert found["delta"] == pytest.approx(-0.78416, abs=2e-5)
 
 
@@ -186,10 +186,10 @@ def test_midnight_between_two_grids_changes_nothing(monkeypatch, fresh):
 
 def test_the_callers_evaluation_date_is_neither_used_nor_changed():
     problem, settings = problem_of(""), ql.Settings.instance()
-    expected = american.continuous_exercise(problem)
+    expected = selection.continuous_exercise(problem)
     settings.evaluationDate = theirs = ql.Date(30, 12, 2199)
     try:
-        assert american.continuous_exercise(problem) == expected
+        assert selection.continuous_exercise(problem) == expected
         assert settings.evaluationDate == theirs
     finally:
         settings.resetEvaluationDate()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from qrl import BadInput
 from qrl.config.fields import flatten, parse, plain
 from qrl.config.job import JobConfig
-from qrl.jobs.launch import configured
+from qrl.launch.launch import configured
 from tests.building import HISTORY
 
 TWO = "env.payoff=max_call simulator.assets=2"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import qrl
-from qrl.benchmarks import markets
-from qrl.referees.optima import MarketMakingReferee
+from qrl.problems.market_making import benchmark as market_making
+from qrl.problems.market_making.runner import MarketMakingRunner
 from tests.building import problem_of
 
 CRASHES = (
@@ -53,7 +53,7 @@ def test_the_best_quotes_are_not_trapped_where_fills_cancel(penalty):
     depth = np.linspace(0, 60, 600_001)
     fill = np.exp(-depth)
     best = (2 * fill * (depth - (1 - fill) * penalty)).max()
-    assert markets.market_making(problem).value == pytest.approx(best, rel=1e-6)
+    assert market_making.reference(problem).value == pytest.approx(best, rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -107,16 +107,16 @@ def test_an_exact_shortfall_is_noted_however_noisy_the_value(price):
 
 
 def test_a_value_far_from_the_policys_exact_one_fails(price, monkeypatch):
-    monkeypatch.setattr(MarketMakingReferee, "exact_value", lambda self, rule: 1.0)
+    monkeypatch.setattr(MarketMakingRunner, "exact_value", lambda self, rule: 1.0)
     with pytest.raises(qrl.RunFailed, match="exact value"):
         price(f"{QUOTES} agent=avellaneda_stoikov")
 
 
 def test_a_negative_shortfall_is_noted(price, monkeypatch):
     def too_low(self):
-        return replace(markets.market_making(self.problem), value=1.0)
+        return replace(market_making.reference(self.problem), value=1.0)
 
-    monkeypatch.setattr(MarketMakingReferee, "optimum", too_low)
+    monkeypatch.setattr(MarketMakingRunner, "optimum", too_low)
     run = price(f"{QUOTES} agent=avellaneda_stoikov")
     assert run.metrics["shortfall"] < 0
     assert any("exact value beats its optimum" in note for note in run.notes)

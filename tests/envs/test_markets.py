@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qrl.envs.hedging import Paths
-from qrl.evaluation.returns import totals
+from qrl.problems.sequential.returns import totals
 from tests.building import HISTORY, env_of, price_file, seeded
 from tests.expected import cases
 
@@ -35,14 +35,14 @@ def test_no_observation_contains_the_future(overrides):
     env = env_of(overrides).view("amounts")
     state, noise = env.draw(50, seeded(), False)
     other = torch.cat([noise[:3], env.draw(50, seeded(1), False)[1][3:]])
-    seen, seen_otherwise = (
+    obs, seen_otherwise = (
         env.observe(
             slice(0, env.steps + 1), env.roll(at_random(env, seeded(2)), state, each).states
         ).features
         for each in (noise, other)
     )
-    assert torch.equal(seen[:4], seen_otherwise[:4])
-    assert torch.equal(seen, seen_otherwise) == (
+    assert torch.equal(obs[:4], seen_otherwise[:4])
+    assert torch.equal(obs, seen_otherwise) == (
         "execution" in overrides
     )  # which never sees a price
 
@@ -61,16 +61,16 @@ def test_the_luck_that_shaping_takes_out_has_mean_zero(overrides):
     decide = at_random(env, seeded(1))
     if "imbalance" in overrides:
         decide = lambda t, state: state[:, 3].sign()  # noqa: E731
-    ledger = env.roll(decide, *env.draw(20_000, seeded(), False)).ledger
-    luck = (ledger.reward - ledger.expected_reward).sum(0)
-    assert abs(luck.mean()) < 3.3 * luck.std() / 20_000**0.5
+    rewards = env.roll(decide, *env.draw(20_000, seeded(), False)).rewards
+    control_variate = (rewards.reward - rewards.expected_reward).sum(0)
+    assert abs(control_variate.mean()) < 3.3 * control_variate.std() / 20_000**0.5
 
 
 def test_a_hedges_luck_has_mean_zero_under_any_drift():
     env = env_of("env=hedging simulator.drift=0.3 simulator.dividend=0.04 env.steps=4")
     paths = Paths(env, env.walk(0, 4, env.start(200_000), seeded())[0])
-    luck = paths.luck(paths.before.price - 1).sum(0)
-    assert abs(luck.mean()) < 3.3 * luck.std() / 200_000**0.5
+    control_variate = paths.control_variate(paths.before.price - 1).sum(0)
+    assert abs(control_variate.mean()) < 3.3 * control_variate.std() / 200_000**0.5
 
 
 @given(st.lists(st.integers(-3, 3), min_size=7, max_size=7), st.sampled_from([0, 0.5, 1]))

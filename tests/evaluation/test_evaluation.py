@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import qrl
-from qrl.evaluation.estimates import Estimate, Goal, estimate, mean_and_error, over_windows
+from qrl.numerics.estimates import Estimate, SampleSize, estimate, mean_and_error, over_windows
 from tests.building import HALPERIN, PUT_36, seeded
 from tests.expected import cases, covers, holds, last_digit
 
@@ -25,8 +25,8 @@ class Normals:
 
 def test_paths_are_drawn_in_chunks_until_the_error_is_small_enough():
     loose, tight = Normals(), Normals()
-    estimate(loose, Goal(100, 10**6, lambda mean: 0.02), seeded())
-    found = estimate(tight, Goal(100, 10**6, lambda mean: 0.005), seeded())
+    estimate(loose, SampleSize(100, 10**6, lambda mean: 0.02), seeded())
+    found = estimate(tight, SampleSize(100, 10**6, lambda mean: 0.005), seeded())
     assert 0.003 < found.stderr <= 0.005
     assert max(tight.sizes) == 1000
     assert tight.sizes[: len(loose.sizes)] == loose.sizes

@@ -8,11 +8,11 @@ import torch
 
 import qrl
 from qrl import plugins
-from qrl.config.catalogue import SIMULATORS, Option
+from qrl.config.catalogue import SIMULATORS, Entry
 from qrl.config.simulators import GbmConfig
-from qrl.evaluation.sampling import Walker
-from qrl.evaluation.stopping import PolicyValue
-from qrl.evaluation.time_step import StepError, time_step_bias
+from qrl.problems.exercise.evaluation.bounds import PolicyValue
+from qrl.problems.exercise.evaluation.sampling import Walker
+from qrl.problems.time_step import StepError, time_step_bias
 from qrl.results.agreement import beside_benchmark
 from qrl.results.record import Benchmark, Result
 from tests.building import env_of, seeded
@@ -79,8 +79,8 @@ def test_the_measured_bias_of_a_time_step_covers_the_real_one():
     bounds = []
     for market in (replace(env.market, noises=5), env.market):
         cut = env.varied(market, env.times)
-        visits = PolicyValue(cut, lambda seen: torch.zeros_like(seen.gain), None).visits
-        error = StepError(cut, cut.with_half_the_step(), lambda seen: seen.payoff, visits)
+        visits = PolicyValue(cut, lambda obs: torch.zeros_like(obs.gain), None).visits
+        error = StepError(cut, cut.with_half_the_step(), lambda obs: obs.payoff, visits)
         bounds.append(time_step_bias(error, 3e-5, 1, seeded()))
     coarse, fine = (
         float(each.observe(1, each.walk(0, 1, each.start(400_000), seeded())[0][1]).payoff.mean())
@@ -106,7 +106,7 @@ def test_advice_between_dates_knows_the_ex_date_and_the_expiry(price):
 
 
 def test_a_default_learner_that_falls_behind_holding_gives_way_to_it(price, monkeypatch):
-    monkeypatch.setattr("qrl.agents.dqn.QPolicy.act", lambda self, seen: (seen.payoff > 0).long())
+    monkeypatch.setattr("qrl.agents.dqn.QPolicy.act", lambda self, obs: (obs.payoff > 0).long())
     run = price("env.steps=5 agent.transitions=20")
     assert run.value == pytest.approx(run.metrics["european"], abs=1e-3)
     assert any("that rule is the policy" in note for note in run.notes)
@@ -141,7 +141,7 @@ class Independent(plugins.Simulator):
 
 
 def test_a_users_simulator_of_several_assets_prices_the_max_call_on_all_of_them(price, monkeypatch):
-    monkeypatch.setitem(SIMULATORS, "gbm", Option(GbmConfig, Independent))
+    monkeypatch.setitem(SIMULATORS, "gbm", Entry(GbmConfig, Independent))
     run = price(f"{cases('max_call')[0]['overrides']} agent=lsm effort=0.3 eval.paths=1000")
     assert holds(run, 13.902, 0.001)
     assert math.isclose(run.value, 13.902, rel_tol=0.01)

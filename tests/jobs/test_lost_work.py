@@ -7,12 +7,12 @@ import pytest
 import yaml
 
 import qrl
-from qrl.envs.contract import Contract
-from qrl.jobs.arguments import Arguments
-from qrl.jobs.launch import launch
-from qrl.jobs.task import Task
+from qrl.envs.contract_paths import Contract
+from qrl.launch.arguments import Arguments
+from qrl.launch.launch import launch
+from qrl.launch.task import Task
 from qrl.results.watching import Watcher
-from qrl.training.checkpoints import Recorded
+from qrl.runs.checkpoints import CheckpointingMonitor
 
 QUICK = ("agent=lsm", "env.steps=3", "eval.paths=200")
 LSM = "agent=lsm env.steps=20 agent.paths=600 eval.paths=2000 checkpoint=0"
@@ -21,7 +21,7 @@ CHECKPOINT = Path("broken/checkpoint.safetensors")
 # Its first training sends itself the signal with which a cluster pre-empts a job.
 PREEMPTED = """
 import os, signal
-from qrl.training.checkpoints import Recorded
+from qrl.runs.checkpoints import Recorded
 
 save = Recorded._save
 
@@ -42,14 +42,14 @@ def interrupt(price, monkeypatch):
     """Starts a run in the folder `broken`, and stops it at its first checkpoint."""
 
     def run(overrides):
-        save = Recorded._save
+        save = CheckpointingMonitor._save
 
         def save_then_stop(*arguments):
             save(*arguments)
             raise KeyboardInterrupt
 
         with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-            patched.setattr(Recorded, "_save", save_then_stop)
+            patched.setattr(CheckpointingMonitor, "_save", save_then_stop)
             price(f"{overrides} hydra.run.dir=broken")
 
     return run
@@ -58,19 +58,21 @@ def interrupt(price, monkeypatch):
 @pytest.fixture
 def saves(monkeypatch):
     """How far training had got at each checkpoint."""
-    found, save = [], Recorded._save
-    monkeypatch.setattr(Recorded, "_save", lambda *given: (found.append(given[1]), save(*given)))
+    found, save = [], CheckpointingMonitor._save
+    monkeypatch.setattr(
+        CheckpointingMonitor, "_save", lambda *given: (found.append(given[1]), save(*given))
+    )
     return found
 
 
 def dates_at_once(monkeypatch, dates):
-    monkeypatch.setattr("qrl.envs.contract.block_size", lambda device: dates * 600 * 8)
+    monkeypatch.setattr("qrl.envs.contract_paths.block_size", lambda device: dates * 600 * 8)
 
 
 def test_a_preempted_submitit_job_sees_the_gpus_and_goes_on_from_its_checkpoint(price, monkeypatch):
     Path("preempted.py").write_text(PREEMPTED)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
-    monkeypatch.setattr("qrl.jobs.requests.LOADED", {})
+    monkeypatch.setattr("qrl.launch.requests.LOADED", {})
     words = (*QUICK, "agent.paths=20000", "checkpoint=0")
     plugin = ("--config-dir", ".", "plugins=[preempted]")
 
@@ -170,7 +172,7 @@ def test_resume_asks_for_a_launcher_that_it_cannot_replay(words, launcher, named
 
 
 def test_an_older_plans_launcher_is_found_in_hydras_record_and_may_be_replaced(monkeypatch):
-    monkeypatch.setattr("qrl.jobs.compare.write_page", lambda *_: [])
+    monkeypatch.setattr("qrl.launch.compare.write_page", lambda *_: [])
     plan = unfinished_sweep()
     del plan["launcher"]
     Path("all/sweep/plan.json").write_text(json.dumps(plan))
@@ -186,7 +188,7 @@ def test_a_plot_or_a_page_that_fails_is_a_note_beside_the_result(price, monkeypa
     def fails(*_):
         raise ZeroDivisionError("no axis")
 
-    monkeypatch.setattr("qrl.referees.american.AmericanReferee.figures", fails)
+    monkeypatch.setattr("qrl.problems.exercise.runner.ExerciseRunner.figures", fails)
     monkeypatch.setattr("qrl.reports.plots.png", fails)
     monkeypatch.setattr("qrl.reports.page._learning", fails)
     run = price("report=true", *QUICK)

@@ -88,16 +88,16 @@ def clustered(last_vol):
 def test_a_history_prices_from_todays_vol_and_its_backtest_never_sees_the_later_part(
     price, file, monkeypatch
 ):
-    from qrl.training.workbench import Workbench
+    from qrl.runs.context import RunContext
 
-    fitted, train = [], Workbench.train
+    fitted, train = [], RunContext.train
 
-    def noting(bench, lesson, env, name="", **more):
-        learned = train(bench, lesson, env, name, **more)
+    def noting(context, spec, env, name="", **more):
+        learned = train(context, spec, env, name, **more)
         fitted.extend([learned.policy.hedge.pieces] * (name == "backtest"))
         return learned
 
-    monkeypatch.setattr(Workbench, "train", noting)
+    monkeypatch.setattr(RunContext, "train", noting)
     calm, wild = (
         price(
             f"env=hedging simulator.file={file(price_file(clustered(vol)))} "

@@ -8,15 +8,15 @@ import pytest
 import torch
 
 import qrl
-from qrl.agents.protocol import Course
+from qrl.agents.protocol import TrainingMonitor
 from qrl.agents.qlbs_fqi import QlbsFqi
-from qrl.benchmarks.hedging import reference
 from qrl.config.agents import QlbsFqiConfig
 from qrl.envs.logs import Log
-from qrl.evaluation.hedging import fresh_paths
-from qrl.evaluation.tails import shocked_noise
+from qrl.problems.format_1 import as_it_was
+from qrl.problems.hedging.benchmark import reference
+from qrl.problems.hedging.evaluation.objectives import fresh_paths
+from qrl.problems.hedging.evaluation.tails import shocked_noise
 from qrl.reports.published import published
-from qrl.training.format_1 import as_it_was
 from tests.building import HALPERIN, env_of, problem_of, seeded
 
 ENTROPIC = "env=hedging env.objective=entropic"
@@ -118,7 +118,7 @@ def first_logged_hedge(low, high):
     positions = low + (high - low) * torch.rand(paths.move.shape, generator=rng)
     config = QlbsFqiConfig("qlbs_fqi", None, None, None, "on_policy", 0.0)
     agent = QlbsFqi(replace(config, actions="logged"))
-    policy = agent.train(Log.of(paths, positions), rng, Course(1.0))
+    policy = agent.train(Log.of(paths, positions), rng, TrainingMonitor(1.0))
     return float(policy.band(env.example())[0])
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from qrl.benchmarks.quantlib import finite_differences
+from qrl.problems.exercise.benchmark.quantlib import finite_differences
 from qrl.simulators.gbm import Gbm
 from tests.building import HISTORY, env_of, problem_of, seeded
 

@@ -1,0 +1,1 @@
+"""What is owed on each date, and who may decide what."""

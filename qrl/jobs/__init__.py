@@ -1,1 +1,0 @@
-"""Building, training and evaluating what a config describes."""

@@ -1,0 +1,119 @@
+"""Setting runs side by side: those of a new sweep, or finished ones."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from qrl.config.fields import Number
+from qrl.errors import BadInput
+from qrl.launch.arguments import Arguments, key_of
+from qrl.reports.comparison import comparison_table
+from qrl.reports.drawing import noting_failure
+from qrl.reports.pools import pooled
+from qrl.reports.table import Table
+from qrl.results.folder import find_results, new_name
+from qrl.results.plan import Plan
+from qrl.results.record import Result
+from qrl.results.watching import Watcher
+
+
+@dataclass(frozen=True)
+class Comparison:
+    results: list[Result]
+    table: Table
+    folder: Path  # where the table and the report were written
+
+
+def tabulate(results: list[Result], folder: Path, notes: list[str]) -> Comparison:
+    table = comparison_table(pooled(results))
+    table = replace(table, notes=notes + table.notes)
+    folder.mkdir(parents=True, exist_ok=True)
+    table.save(folder, "comparison")
+    return Comparison(results, table, folder)
+
+
+def write_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> list[str]:
+    """With `draw`, the policies that the page features are plotted first, which needs torch.
+
+    Returns a note on any plot that cannot be drawn. The page has those too.
+    """
+    from qrl.reports.page import featured, write_comparison
+
+    pools, notes = pooled(comparison.results), list[str]()
+    if draw:
+        from qrl.launch.redraw import redraw
+
+        for result in featured(pools):
+            with noting_failure(f"the policy in {result.run_dir}", notes):
+                notes += [f"{result.run_dir}: {note}" for note in redraw(result)]
+    table = replace(comparison.table, notes=comparison.table.notes + notes)
+    return notes + write_comparison(comparison.folder, table, pools, commands)
+
+
+def with_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> Comparison:
+    """Whatever of the page fails, the table is kept, and says so."""
+    notes: list[str] = []
+    with noting_failure("the page", notes):
+        notes += write_page(comparison, commands, draw)
+    if not notes:
+        return comparison
+    table = replace(comparison.table, notes=comparison.table.notes + notes)
+    table.save(comparison.folder, "comparison")
+    return replace(comparison, table=table)
+
+
+def repeating(folder: Path) -> list[list[str]]:
+    """The command of the sweep in a folder, if there is one. It would write to a new folder."""
+    words = [
+        word
+        for word in Plan.read(folder).words
+        if word not in ("-m", "--multirun") and key_of(word) != "hydra.sweep.dir"
+    ]
+    return [["compare", *words]] * bool(words)
+
+
+def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
+    """There is none if a flag only asked for something to be shown."""
+    if not arguments.folders:
+        from qrl.launch.launch import launch
+
+        launched = launch(replace(arguments, flags=[*arguments.flags, "-m"]), watcher)
+        if not launched.results:
+            return None
+        folder = launched.sweep or Path("outputs", new_name())
+        return with_page(
+            tabulate(launched.results, folder, launched.notes), repeating(folder), watcher.plots
+        )
+    if extra := [
+        word for word in arguments.overrides + arguments.flags if key_of(word) != "eval.max_gap"
+    ]:
+        raise BadInput(
+            f"compare takes finished runs or overrides, not both: {arguments.folders[0]} "
+            f"and {extra[0]}."
+        )
+    results, notes = finished_in(arguments.folders)
+    if typed := arguments.value("eval.max_gap"):
+        max_gap: str | float = typed
+        with suppress(ValueError):
+            max_gap = float(typed)
+        limit = Number(0, 1e15).read("eval.max_gap", max_gap)
+        results = [replace(result, breach=None).within(limit) for result in results]
+    for result in results:
+        watcher.finished(result, [], True)
+    commands = [
+        ["compare", *arguments.words],
+        *(words for folder in arguments.folders[:20] for words in repeating(folder)),
+    ]
+    return with_page(tabulate(results, Path("outputs", new_name()), notes), commands, draw=False)
+
+
+def finished_in(folders: list[Path]) -> tuple[list[Result], list[str]]:
+    """The results, and a note of any jobs that have none."""
+    results, unfinished = find_results(folders)
+    planned = {folder / place for folder in folders for place in Plan.read(folder).jobs}
+    missing = sorted({*unfinished, *planned} - {Path(result.run_dir or "") for result in results})
+    note = (
+        f"{len(missing):,} job(s) never finished, and are left out. resume=FOLDER runs them. "
+        "The first is "
+    )
+    return results, [f"{note}{run}." for run in missing[:1]]

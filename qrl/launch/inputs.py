@@ -1,0 +1,95 @@
+"""From a job's values to its checked config, with what the files that it names hold."""
+
+import math
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from qrl.config.fields import Day, Text, parse
+from qrl.config.job import FilesConfig, JobConfig
+from qrl.errors import BadInput
+from qrl.launch.saved_policy import SavedPolicy
+
+
+def checked(values: dict[str, Any]) -> JobConfig:
+    """A null key that a file can settle is filled in from it.
+
+    Raises BadInput, or RunFailed if no model can be fitted to a price history.
+    """
+    if saved := SavedPolicy.read(Path(str(values["run"]))) if values.get("run") else None:
+        saved.refuse_other_decisions(values)
+    values = {key: dict(item) if isinstance(item, dict) else item for key, item in values.items()}
+    env, market, agent = (
+        item if isinstance(item := values.get(key), dict) else {}
+        for key in ("env", "simulator", "agent")
+    )
+    files, history, log = parse(FilesConfig, values.get("files"), "files"), None, None
+    if market.get("name") == "history":
+        if market.get("file") is None:
+            raise BadInput(
+                "simulator=history needs simulator.file, a CSV or xlsx file of daily prices."
+            )
+        column, since = (
+            market.get(key) and rule.read(f"simulator.{key}", market[key])
+            for key, rule in (("column", Text()), ("since", Day()))
+        )
+        history = _read("history", *_stamped(market["file"]), column, since, files)
+        _fill(market, spot=history.prices[-1], days_a_year=history.days_a_year)
+        if market.get("vol") is None and isinstance(market["days_a_year"], int):
+            market["vol"] = math.sqrt(history.garch.variances[-1] * max(market["days_a_year"], 0))
+    if agent.get("log") is not None and not values.get("run"):
+        log = _read("log", *_stamped(agent["log"]), files)
+        _from_log(log, env, market)
+    config = parse(JobConfig, values)
+    if history:
+        config = replace(config, simulator=replace(config.simulator, history=history))
+    if log:
+        config = replace(config, agent=replace(config.agent, recorded=log))
+    if saved and config.now:
+        saved.refuse_other_problem(config)
+    if config.book:
+        from qrl.data.books import read_book
+
+        config = replace(config, contracts=read_book(config))
+    return config
+
+
+def _from_log(log: Any, env: dict[str, Any], market: dict[str, Any]) -> None:
+    """The log is the market. The simulator's keys then only describe it."""
+    if market.get("name") != "gbm":
+        raise BadInput("with agent.log the prices come from the log, so leave simulator=gbm.")
+    _fill(env, steps=len(log.positions))
+    if env["steps"] != len(log.positions):
+        raise BadInput(
+            f"env.steps is {env['steps']}, but each path of agent.log has "
+            f"{len(log.positions)} steps."
+        )
+    maturity = env.get("maturity")
+    if isinstance(maturity, int | float) and maturity > 0:
+        drift, vol = log.moments(maturity)
+        if abs(drift) > 1 or vol > 5:
+            raise BadInput(
+                f"over env.maturity={maturity:g} years, the prices in agent.log grow at "
+                f"{drift:.0%} a year "
+                f"with a vol of {vol:.0%}. Give the time that its paths span as env.maturity."
+            )
+        market |= {"spot": log.spot, "drift": drift, "vol": vol}
+
+
+def _fill(section: dict[str, Any], **values: Any) -> None:
+    section |= {key: value for key, value in values.items() if section.get(key) is None}
+
+
+def _stamped(name: Any) -> tuple[Path, Any]:
+    path = Path(str(name))
+    return path, path.is_file() and (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@lru_cache(maxsize=4)
+def _read(kind: str, path: Path, stamp: Any, *how: Any) -> Any:
+    """The jobs of a sweep share one reading of a file, for as long as it does not change."""
+    from qrl.data.logs import read_log
+    from qrl.data.price_files import read_history
+
+    return read_history(path, *how) if kind == "history" else read_log(path, *how)

@@ -1,0 +1,96 @@
+"""What there is to choose from, and what fits together."""
+
+from importlib.resources import files
+from typing import Any
+
+from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS
+from qrl.config.fields import parse
+from qrl.config.job import Problem, simulators_for
+from qrl.config.options import PAYOFFS
+from qrl.errors import BadInput
+from qrl.launch.arguments import Arguments
+from qrl.launch.composing import Session, session
+from qrl.launch.requests import load_plugins
+from qrl.launch.task import Task, values_of
+from qrl.reports.table import Cell, Column, Table
+from qrl.results.watching import Watcher
+
+# Keys that change which agents fit.
+VARIANTS = {
+    "american": ["env.payoff=max_call simulator.assets=2"],
+    "hedging": ["env.hedge=drift", "env.objective=entropic", "env.objective=cvar"],
+    "trading": ["env.impact_decay=0.5"],
+}
+
+
+def listing(arguments: Arguments) -> list[Table]:
+    Task(Watcher(), arguments.config_dir).find_plugins()
+    with session(arguments) as hydra:
+        load_plugins(list(hydra.compose().plugins))
+        # A user's option registers itself once its file is composed.
+        for group, known in (("env", ENVS), ("simulator", SIMULATORS), ("agent", AGENTS)):
+            for name in _filed(hydra, group) - set(known):
+                _values(hydra, f"{group}={name}")
+        envs = _filed(hydra, "env")
+        fits = [row for env in list(ENVS) if env in envs for row in _fits(hydra, env)]
+    tables = [
+        Table(
+            title,
+            [Column(group), Column("what it is")],
+            [[name, option.about] for name, option in options.items()],
+        )
+        for title, group, options in (
+            ("Problems", "env", ENVS),
+            ("Markets", "simulator", SIMULATORS),
+            ("Agents", "agent", AGENTS),
+        )
+    ]
+    experiments: list[list[Cell]] = [
+        [path.name.removesuffix(".yaml"), path.read_text("utf-8").splitlines()[1].lstrip("# ")]
+        for path in sorted(files("qrl.conf").joinpath("experiment").iterdir(), key=str)
+    ]
+    columns = [Column("env"), Column("simulator"), Column("agents")]
+    return [
+        *tables,
+        Table("What fits together", columns, fits, [f"env.payoff is one of {', '.join(PAYOFFS)}."]),
+        Table("Experiments", [Column("experiment"), Column("what it is")], experiments),
+    ]
+
+
+def _filed(hydra: Session, group: str) -> set[str]:
+    """The options that have a file here. An earlier job may have registered others."""
+    return set(hydra.hydra.config_loader.get_group_options(group))
+
+
+def _values(hydra: Session, words: str) -> dict[str, Any]:
+    hydra.overrides = words.split()
+    return values_of(hydra.compose(), [])
+
+
+def _fits(hydra: Session, env: str) -> list[list[Cell]]:
+    rows: list[list[Cell]] = []
+    filed = _filed(hydra, "simulator")
+    markets = {
+        name: _values(hydra, f"simulator={name}")["simulator"]
+        for name in simulators_for(env)
+        if name in filed
+    }
+    for variant in ("", *VARIANTS.get(env, ())):
+        values, alike = _values(hydra, f"env={env} {variant}"), dict[str, list[str]]()
+        for name, market in markets.items():
+            if "simulator." in variant:
+                market = values["simulator"] if name == values["simulator"]["name"] else {}
+            # What a file would fill in makes no difference to what fits.
+            market = (
+                market | {"spot": 100, "vol": 0.2, "days_a_year": 252}
+                if "file" in market
+                else market
+            )
+            try:
+                problem = parse(Problem, {"env": values["env"], "simulator": market})
+            except BadInput:
+                continue
+            alike.setdefault(", ".join(problem.agents), []).append(name)
+        label = " ".join([env, *(word.partition(".")[2] for word in variant.split()[-1:])])
+        rows += [[label, ", ".join(names), agents] for agents, names in alike.items()]
+    return rows

@@ -1,0 +1,70 @@
+"""What a saved policy's own file says that it learned, and the requests that this rules out.
+
+A run's config.yaml cannot say that: it may have been edited, or describe a later valuation.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from qrl.config.catalogue import ENVS
+from qrl.config.fields import flatten, parse, plain, spell
+from qrl.config.job import JobConfig, TrainSpec
+from qrl.errors import BadInput
+from qrl.results.folder import POLICY, reading
+
+# These say where a history was read from. It is the prices themselves that are compared.
+SOURCE_KEYS = ("simulator.file", "simulator.column", "simulator.since")
+TODAY = "Give today's state as now.spot, now.vol and now.time_left, or learn a new policy."
+
+
+@dataclass(frozen=True)
+class SavedPolicy:
+    folder: Path
+    learned: dict[str, Any]  # the keys of its env, simulator and agent
+    history: str | None  # as CSV
+
+    @classmethod
+    def read(cls, folder: Path) -> "SavedPolicy":
+        with reading(folder / POLICY, SafetensorError), safe_open(folder / POLICY, "np") as file:
+            record = json.loads(file.metadata()["record"])
+            return cls(
+                folder, flatten(plain(parse(TrainSpec, record["lesson"]))), record["history"]
+            )
+
+    def refuse_other_decisions(self, values: dict[str, Any]) -> None:
+        """In any market, a policy keeps its dates, actions, observations and agent."""
+        fixed = {"env", *(f"env.{key}" for key in ENVS[self.learned["env"]].schema.fixed)}
+        self._refuse_changes(
+            [key for key in self.learned if key in fixed or key.startswith("agent")],
+            values,
+            "run with",
+            "With run=, its dates, actions, observations and agent stay as they were.",
+        )
+
+    def refuse_other_problem(self, config: JobConfig) -> None:
+        """Its advice is good only for the very problem that it learned."""
+        keys = [key for key in self.learned if not key.startswith(("agent", *SOURCE_KEYS))]
+        self._refuse_changes(keys, plain(config), "say what to do with", TODAY)
+        if (history := config.simulator.history) and history.csv() != self.history:
+            raise BadInput(
+                f"the policy in {self.folder} was learned on other prices than those read from "
+                f"{config.simulator.file}, so it cannot say what to do. {TODAY}"
+            )
+
+    def _refuse_changes(self, keys: list[str], values: dict[str, Any], do: str, hint: str) -> None:
+        asked = flatten(values)
+        for key in keys:
+            was, now = self.learned[key], asked.get(key)
+            if key == "env.observe":  # in any order, and null is as it was
+                now = now or was
+                if set(map(str, now if isinstance(now, list) else [now])) == set(was):
+                    continue
+            if now != was:
+                raise BadInput(
+                    f"the policy in {self.folder} was learned with {key}={spell(was)}, so it "
+                    f"cannot {do} {key}={spell(now)}. {hint}"
+                )

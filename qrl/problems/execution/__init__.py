@@ -1,0 +1,1 @@
+"""How fast to sell a block of shares."""

@@ -1,0 +1,13 @@
+"""Selling rules in closed form."""
+
+from torch import Tensor
+
+from qrl.agents.rule import Rule
+from qrl.envs.sequential import SequentialObservation
+
+
+class Twap(Rule):
+    """Sell the same number of shares at each step."""
+
+    def orders(self, obs: SequentialObservation) -> Tensor:
+        return (1 / self.env.left[obs.t]).expand_as(obs.state[..., 0])

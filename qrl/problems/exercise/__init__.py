@@ -1,0 +1,1 @@
+"""When to exercise an option. Start at runner.py."""

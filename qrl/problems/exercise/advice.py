@@ -1,0 +1,52 @@
+"""Whether to exercise in the state that the `now` keys describe, on a date or between two."""
+
+import torch
+from torch import Generator, Tensor
+
+from qrl.agents.protocol import Critic
+from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.evaluation.bounds import Decision
+
+SAME_TIME = 1e-7  # as a share of the maturity
+DRAWS = 4096  # of the state at the next date
+TIE = 3e-7  # of the strike: a smaller gain from exercise is rounding
+
+
+def exercise_now(
+    env: ExerciseEnv,
+    exercises: Decision,
+    critic: Critic,
+    state: Tensor,
+    left: float,
+    rng: Generator,
+) -> tuple[bool, str]:
+    """The advice with `left` years to go, and how it was reached.
+
+    Between two dates, the policy's answer stands if it is the same at both. If it is not, or if a
+    dividend has gone since the earlier one, the payoff is set against the value of waiting.
+    """
+
+    def on_date(t: int) -> bool:
+        obs = env.observe(t, state)
+        return bool(obs.payoff > 0 if t == env.steps else exercises(obs))
+
+    times = env.times[:, 0]
+    elapsed, slack = max(float(times[-1]) - left, 0.0), SAME_TIME * float(times[-1])
+    following = int((times < elapsed - slack).sum())
+    if times[following] <= elapsed + slack:
+        paying = env.cash is not None and env.cash[following] > 0
+        return on_date(following), "the policy says" + (
+            ", before today's dividend" if paying else ""
+        )
+    paid = env.cash is not None and env.cash[following - 1] > 0
+    if not paid and (answer := on_date(following - 1)) == on_date(following):
+        return answer, "the policy says, on the dates before and after"
+
+    noise, weights = env.quadrature(DRAWS).draw(torch.Size([1]), rng)
+    wait = env.times[following] - elapsed
+    obs = env.observe(following, env.market.step(state, env.underlying.orient(noise), wait))
+    control = obs.payoff - obs.gain
+    waiting = ((critic.value(obs).double() + control) * weights).sum() / weights.double().sum()
+    payoff = env.today(state.double())[0] * torch.exp(-env.market.rate * elapsed)
+    tie = TIE * (1 + float(payoff))
+    return bool(payoff > waiting + tie), "the learned value of waiting for the next date says"

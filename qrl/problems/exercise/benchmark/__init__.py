@@ -1,0 +1,1 @@
+"""The value by a tree or a grid. selection.py picks the method."""

@@ -1,0 +1,1 @@
+"""What a policy earns on fresh paths, how much more any could, and the Greeks."""

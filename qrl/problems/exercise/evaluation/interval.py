@@ -1,0 +1,236 @@
+"""The price of a stopping policy, and an interval that holds the true price."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Generator
+
+from qrl.agents.protocol import Critic
+from qrl.config.job import MOST_PATHS, EvalConfig
+from qrl.errors import RunFailed
+from qrl.numerics.estimates import (
+    FEWEST_PATHS,
+    Array,
+    Estimate,
+    Progress,
+    SampleSize,
+    as_array,
+    estimate,
+    student_975,
+)
+from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.evaluation.bounds import (
+    Decision,
+    DualityGap,
+    Martingale,
+    PolicyValue,
+    Segment,
+)
+from qrl.problems.time_step import StepError, time_step_bias
+
+WIDEST_STEP = 1.75  # the deviation of one step, beyond which its draws miss part of a call
+WORK = 8e8  # states times their cost: where the default stops, short of its standard error
+GLANCE_PATHS, GLANCE_DRAWS, GLANCE_NUMBERS = 512, 16, 2**22
+
+
+@dataclass(frozen=True)
+class HoldingValue:
+    """What is known of the value of holding today, in units of the strike.
+
+    The true value lies between that of the policy and that plus the gap, each give or take its
+    sampling error, and give or take `allowance` for errors that no number of paths removes.
+    """
+
+    value: Estimate
+    gap: Estimate | None
+    allowance: Array
+    rounding: Array  # the part of the allowance that is too small to count in a standard error
+
+
+def extrapolated(
+    holdings: list[HoldingValue], dates: list[Array], intrinsic: Array
+) -> HoldingValue:
+    """The limit of ever more dates, from three grids of them. The error falls as 1 / dates.
+
+    The finer two give the limit, and how far the coarser two miss it is allowed for as its error.
+    Within a step's move of the exercise boundary, the error does not yet fall so. Both pairs can
+    then miss alike, by up to a quarter of the correction, and that is allowed for too.
+    """
+    coarse, middle, fine = holdings
+    early, late = dates[0] / (dates[1] - dates[0]), dates[1] / (dates[2] - dates[1])
+    correction = late * (fine.value.mean - middle.value.mean)
+    mean = fine.value.mean + correction
+    rough = middle.value.mean + early * (middle.value.mean - coarse.value.mean)
+    near = nearness(mean - intrinsic, 20 * correction)
+    unseen = abs(correction) * (near / 4 + 1 / dates[1])
+
+    def combined(finer: Estimate, other: Estimate, value: Array) -> Estimate:
+        stderr = np.hypot((1 + late) * finer.stderr, late * other.stderr)
+        return Estimate(value, stderr, min(finer.paths, other.paths))
+
+    allowance = abs(mean - rough) + unseen + (1 + 2 * late) * fine.allowance
+    gap = None
+    if fine.gap and middle.gap:
+        gap = combined(fine.gap, middle.gap, (1 + late) * fine.gap.mean)
+        allowance = allowance + late * middle.gap.mean
+    return HoldingValue(combined(fine.value, middle.value, mean), gap, allowance, fine.rounding)
+
+
+def nearness(time_value: Array, reach: Array) -> Array:
+    """From 1 on the exercise boundary, to 0 where the time value is far more than `reach`."""
+    return reach**2 / np.maximum(reach**2 + time_value**2, 1e-300)
+
+
+class ValidationPaths:
+    """Quick values of any policy, all on one small set of paths."""
+
+    def __init__(
+        self, evaluator: "Evaluator", martingale: Martingale | None, rng: Generator
+    ) -> None:
+        self.evaluator, self.martingale, self.rng = evaluator, martingale, rng
+        env = evaluator.env
+        self.paths = min(max(GLANCE_NUMBERS // (env.steps * env.cost), 16), GLANCE_PATHS)
+        self.segments: list[Segment] = []
+
+    def value(self, exercises: Decision) -> tuple[float, float]:
+        """In currency, with its standard error."""
+        return self._summary(self._earned(exercises))
+
+    def lead(self, one: Decision, other: Decision) -> tuple[float, float]:
+        """How much more `one` earns, in currency, with its standard error."""
+        ahead, error = self._summary(self._earned(one) - self._earned(other))
+        return ahead, error + self.evaluator.env.rounding() * float(self.evaluator.strike)
+
+    def _earned(self, exercises: Decision) -> Array:
+        evaluator = self.evaluator
+        if evaluator.at_once(exercises):
+            return np.full(self.paths, evaluator.intrinsic)
+        valued = PolicyValue(evaluator.env, exercises, self.martingale)
+        self.segments = self.segments or list(valued.segments(self.paths, self.rng))
+        return evaluator.control + as_array(valued.outcomes(self.segments, self.paths)[0])
+
+    def _summary(self, earned: Array) -> tuple[float, float]:
+        money = earned * self.evaluator.strike
+        return float(money.mean()), float(money.std(ddof=1) / np.sqrt(self.paths))
+
+
+class Evaluator:
+    """Evaluates any policy on a shaped env, whatever the policy was trained on."""
+
+    def __init__(
+        self, env: ExerciseEnv, strike: Array, config: EvalConfig, effort: float, rows: int = 1
+    ) -> None:
+        self.env, self.strike, self.config, self.effort = env, strike, config, effort
+        step = env.market.variance(env.market.initial, env.dt.amax(0)).max().sqrt()
+        if env.sign > 0 and env.market.assets > 1 and step > WIDEST_STEP:
+            raise RunFailed(
+                f"a log price moves by {step:.3g} between two dates, so a call on several assets "
+                "takes its value from paths that are too rare to draw. It would work with "
+                f"env.steps={math.ceil(env.steps * (step / WIDEST_STEP) ** 2)} or more."
+            )
+        self.intrinsic, self.control = (as_array(value)[..., 0] for value in env.today())
+        # A large book's contracts take fewer paths, and are still far inside their tolerance.
+        self.lighter = min(1 + rows // 100, 3)
+        # A fixed number of paths is often a large one, and then the cheap control is wanted.
+        plain = config.paths is not None and env.controlled
+        # Without the learned one, no weights could bring back the value that a vol's spikes carry.
+        needed = env.heavy_tailed and not env.market.lognormal
+        self.finer = env.with_half_the_step()
+        self.learned_control = needed or (
+            config.control == "learned" if config.control else not plain
+        )
+
+    def holding(
+        self, exercises: Decision, critic: Critic | None, rng: Generator, progress: Progress
+    ) -> Estimate:
+        """What the policy earns if it holds today, in units of the strike."""
+        martingale = self._martingale(critic if self.learned_control else None, self.env.draws)
+        default = SampleSize(
+            FEWEST_PATHS // self.lighter, self._affordable(martingale), self._stderr
+        )
+        # Where the time step has a bias, that takes its share of the error that was asked for.
+        goal = SampleSize.of(self.config, self.strike * (1.5 if self.finer else 1), default)
+        found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng, progress)
+        return Estimate(self.control + found.mean, found.stderr, found.paths)
+
+    def gap(
+        self,
+        exercises: Decision,
+        critic: Critic | None,
+        holding: Estimate,
+        rng: Generator,
+        progress: Progress,
+    ) -> Estimate:
+        """How much more the best policy could earn. Its error need be no finer than the value's."""
+        martingale = self._martingale(critic, self.config.draws or self.env.gap_draws)
+        wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control))
+        wanted = wanted / 2 * (1 if self.config.stderr else self.lighter)
+        most = min(self.config.paths or MOST_PATHS, self._affordable(martingale) // 4)
+        goal = SampleSize(
+            min(FEWEST_PATHS // 2 // self.lighter, most),
+            most,
+            lambda mean: np.maximum(wanted, mean / 20 * self.lighter),
+        )
+        return estimate(DualityGap(self.env, exercises, martingale), goal, rng, progress)
+
+    def time_step_bias(
+        self, exercises: Decision, critic: Critic | None, value: Estimate, rng: Generator
+    ) -> float:
+        if not (critic and self.finer):
+            return 0.0
+        visits = PolicyValue(self.env, exercises, None).visits
+        return time_step_bias(
+            StepError(self.env, self.finer, critic.value, visits), value.stderr, self.effort, rng
+        )
+
+    def known(self, value: Estimate, gap: Estimate | None, bias: float) -> HoldingValue:
+        upper = np.maximum(value.mean + (gap.mean if gap else 0), 0)
+        if not np.isfinite(upper + value.stderr + bias).all():
+            raise RunFailed("the evaluation overflowed: prices left the range of single precision.")
+        rounding = self.env.rounding() * (1 + upper) * (as_array(self.env.times[-1])[..., 0] > 0)
+        return HoldingValue(value, gap, rounding + bias, rounding)
+
+    def validation_paths(self, critic: Critic | None, rng: Generator) -> ValidationPaths:
+        return ValidationPaths(
+            self, self._martingale(critic, min(self.env.draws, GLANCE_DRAWS)), rng
+        )
+
+    def at_once(self, exercises: Decision) -> Array:
+        return as_array(exercises(self.env.example()))[..., 0] > 0
+
+    def bounds(self, holding: HoldingValue, at_once: Array) -> dict[str, Array]:
+        """In currency. One can always exercise today, so none is below the intrinsic value."""
+        held, gap, intrinsic = holding.value, holding.gap, self.intrinsic
+        value = np.where(at_once, intrinsic, np.maximum(held.mean, intrinsic))
+        # Three standard errors cover any bias too, for a reader who has the value alone.
+        error = np.hypot(held.stderr, (holding.allowance - holding.rounding) / 3)
+        bounds = {"value": value, "stderr": np.where(at_once, 0, error)}
+        if gap:
+            upper, stderr = held.mean + gap.mean, np.hypot(held.stderr, gap.stderr)
+            quantile = student_975(min(held.paths, gap.paths) - 1)
+            low = np.maximum(held.mean - quantile * held.stderr - holding.allowance, intrinsic)
+            bounds |= {
+                "upper": np.maximum(upper, intrinsic),
+                "upper_stderr": stderr,
+                "low": np.minimum(low, value),
+                "high": np.maximum(upper + quantile * stderr + holding.allowance, intrinsic),
+            }
+        return {name: figure * self.strike for name, figure in bounds.items()}
+
+    def _martingale(self, critic: Critic | None, draws: int) -> Martingale | None:
+        return Martingale(critic, self.env.quadrature(draws)) if critic else None
+
+    def _stderr(self, mean: Array) -> Array:
+        if self.config.stderr:
+            return self.config.stderr / self.strike
+        price = self.control + mean
+        if self.env.controlled:
+            return 5e-6 * self.lighter * np.maximum(price, 1)
+        # Without a second factor it costs little to stay well within 0.0001 of the strike.
+        return np.maximum(1.5e-4 * price * (1 if self.env.noises > 1 else 0.1), 1e-5)
+
+    def _affordable(self, martingale: Martingale | None) -> int:
+        draws = martingale.rule.draws if martingale else 1
+        work = WORK * self.effort / self.env.contracts**0.5
+        return max(int(work / (self.env.steps * draws * self.env.cost)), 2 * FEWEST_PATHS)

@@ -1,0 +1,111 @@
+"""Asks a policy for its decisions and values on grids of states, and has them plotted."""
+
+import math
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from qrl.benchmarks.binomial import exercise_region
+from qrl.config.job import Problem
+from qrl.problems.exercise.benchmark.selection import one_asset
+from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.pricer import as_learned, exercises
+from qrl.reports import exercise_plots as plots
+from qrl.runs.policies import TrainedPolicy
+
+MOST_DATES = 100
+POINTS = 800
+NAMES = {"max_call": "largest price", "basket_put": "mean price", "geometric_put": "geometric mean"}
+
+
+def draw(problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> dict[str, Figure]:
+    probe = Probe(problem, env, learned)
+    agent, option = learned.spec.agent.name, one_asset(problem)
+    name = NAMES.get(problem.env.payoff, "underlying") if env.market.assets > 1 else "spot"
+    if option or env.market.assets == 1:
+        plain = problem.simulator.one_factor or env.factors == 1
+        starts = {"learned boundary": env.start(1)} if plain else probe.volatility_levels()
+        regions = [probe.through_time(label, start) for label, start in starts.items()]
+        best = None
+        if option:
+            tree = exercise_region(option)
+            rows = [np.interp(probe.levels, *tree[t]) > 0.5 for t in probe.dates]
+            best = plots.Region("the tree's boundary", regions[0].x, regions[0].y, np.array(rows))
+        title = f"When {agent} exercises the {problem.env.payoff}"
+        figure = plots.boundary(
+            regions, best if option and option.vol else None, ("years", name), title
+        )
+    else:
+        t = env.steps // 2
+        title = f"Where {agent} exercises at t = {probe.times[t]:.3g}"
+        title += ", other assets at today's prices" * (env.market.assets > 2)
+        figure = plots.boundary([probe.two_assets(t)], None, ("asset 1", "asset 2"), title)
+    if not hasattr(learned.policy, "holding"):
+        return {"exercise_boundary": figure}
+    values = [probe.values(t) for t in sorted({0, env.steps // 2, env.steps - 1})]
+    title = f"What {agent} thinks each action is worth"
+    return {"exercise_boundary": figure, "q_values": plots.q_values(values, name, title)}
+
+
+class Probe:
+    """States like today's, with all the prices moved together."""
+
+    def __init__(self, problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> None:
+        self.env, self.learned, self.strike = env, learned, problem.env.strike
+        self.times = env.times[:, 0].cpu().numpy()
+        self.dates = list(range(0, env.steps, math.ceil(env.steps / MOST_DATES)))
+        # From just out of the money to as far in as the paths go.
+        today, width, sign = float(env.centre[0]), min(float(env.width), 0.8), env.sign
+        ends = [today - sign * width / 2, -sign * width / 2, 2.2 * sign * width]
+        ends += [centre + 2 * sign * width for centre in (today, float(env.centre[-1]))]
+        self.levels = np.linspace(max(min(ends), today - 3), min(max(ends), today + 3), POINTS)
+
+    def along(self, start: Tensor) -> Tensor:
+        shift = torch.tensor(self.levels, device=start.device)[:, None] - self.env.centre[0]
+        state = start.repeat(POINTS, 1)
+        state[:, : self.env.market.assets] += shift
+        return state
+
+    def decisions(self, t: int, state: Tensor) -> np.ndarray:
+        return exercises(self.learned, self.env.observe(t, state)).bool().cpu().numpy()
+
+    def through_time(self, label: str, start: Tensor) -> plots.Region:
+        state = self.along(start)
+        rows = np.array([self.decisions(t, state) for t in self.dates])
+        return plots.Region(label, self.times[self.dates], self.strike * np.exp(self.levels), rows)
+
+    def volatility_levels(self) -> dict[str, Tensor]:
+        """Today's state with a low, a middling and a high volatility, as paths meet them."""
+        env, rng = self.env, torch.Generator(self.env.device).manual_seed(0)
+        steps = max(env.steps // 2, 1)
+        factors = env.walk(0, steps, env.start(500), rng)[0][-1, :, 1].sort().values
+        states = env.start(3).clone()
+        states[:, 1] = factors[[75, 250, 425]]
+        instant = env.times.new_full((), 1e-6)
+        vols = (env.market.variance(states, instant)[:, 0] / instant).sqrt().tolist()
+        ranks = ("low", "median", "high")
+        return {
+            f"{rank} vol, {vol:.0%}": state[None]
+            for rank, vol, state in zip(ranks, vols, states, strict=True)
+        }
+
+    def two_assets(self, t: int) -> plots.Region:
+        prices = np.linspace(0.02, math.exp(max(self.levels[-1], 0.4)), 200)
+        grid = np.log(np.stack(np.meshgrid(prices, prices, indexing="ij"), -1))
+        rows = []
+        for row in torch.tensor(grid, device=self.env.device):
+            state = self.env.start(len(prices)).clone()
+            state[:, :2] = row
+            rows.append(self.decisions(t, state))
+        return plots.Region("", self.strike * prices, self.strike * prices, np.array(rows))
+
+    def values(self, t: int) -> plots.Values:
+        obs = as_learned(self.learned, self.env.observe(t, self.along(self.env.start(1))))
+        potential = obs.payoff - obs.gain + obs.base
+        hold, exercise = (
+            (value * self.strike / obs.discount).cpu().numpy()
+            for value in (self.learned.policy.holding(obs) + potential, obs.payoff)
+        )
+        return plots.Values(self.times[t], self.strike * np.exp(self.levels), hold, exercise)

@@ -1,0 +1,172 @@
+"""Learns and values American options: one, or a batch of them at once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from qrl.agents.fqi import Fqi
+from qrl.agents.protocol import Critic, Policy, TrainingMonitor
+from qrl.config.agents import CRITIC
+from qrl.config.job import Problem, TrainSpec
+from qrl.contracts.option import ContractObservation
+from qrl.numerics.estimates import Array
+from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.evaluation.greeks import (
+    Figures,
+    Greeks,
+    exercise_timing,
+    extrapolated_greeks,
+    with_exercise_today,
+)
+from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, extrapolated
+from qrl.runs.build import build_agent
+from qrl.runs.context import RunContext
+from qrl.runs.policies import TrainedPolicy
+
+
+def exercises(learned: TrainedPolicy, obs: ContractObservation) -> Tensor:
+    return learned.policy.act(as_learned(learned, obs))
+
+
+def as_learned(learned: TrainedPolicy, obs: ContractObservation) -> ContractObservation:
+    env = learned.env
+    return obs if obs.env is env else env.observe(obs.t, env.adopt(obs.state, obs.env.market))
+
+
+@dataclass(frozen=True)
+class Priced:
+    """Each figure has an entry for each contract, along its last axis."""
+
+    bounds: dict[str, Array]
+    metrics: dict[str, Array]
+    paths: int
+    policies: dict[str, TrainedPolicy]
+    critic: Critic | None
+
+
+@dataclass(frozen=True)
+class Valued:
+    """A policy on one grid of dates, and what was found of it."""
+
+    learned: TrainedPolicy
+    critic: Critic | None
+    holding: HoldingValue
+    greeks: Figures  # of holding today, if they were asked for
+
+
+# Takes a new policy, and what gives a rule's lead over it. Returns the policy to value.
+Vet = Callable[[TrainedPolicy, Callable[[TrainedPolicy], tuple[float, float]]], TrainedPolicy]
+
+
+class Pricer:
+    """`name` keeps the random numbers of one batch apart from those of another."""
+
+    def __init__(self, context: RunContext, problems: Sequence[Problem], name: str = "") -> None:
+        self.context, self.problems, self.name = context, problems, name
+        first, config, strikes = problems[0], context.config, [each.env.strike for each in problems]
+        self.spec = TrainSpec(first.env, first.simulator, config.agent)
+        if len(problems) > 1:
+            self.env, self.strike = ExerciseEnv.stack(problems, context.device), np.array(strikes)
+        else:
+            self.env, self.strike = ExerciseEnv.build(first, context.device), np.array(strikes[0])
+        rows = len(config.contracts.entries) if config.book else 1
+        self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
+
+    def price(self, saved: TrainedPolicy | None = None, vet: Vet | None = None) -> Priced:
+        evaluator, config = self.evaluator, self.context.config
+        found = self._learn_and_value(saved, vet)
+        policies, metrics = {"": found.learned}, {}
+        decide, holding, greeks = partial(exercises, found.learned), found.holding, found.greeks
+        at_once = evaluator.at_once(decide)
+        if evaluator.finer:
+            metrics["time_step_error"] = (holding.allowance - holding.rounding) * self.strike
+        timing: Figures = {}
+        if config.greeks:
+            with self.context.stage("greeks"):
+                timing = exercise_timing(evaluator.env, decide, at_once, self._stream("timing"))
+        if self.spec.env.exercise == "continuous":
+            metrics["on_dates"] = evaluator.bounds(holding, at_once)["value"]
+            coarse, fine = (self._on_other_grid(name) for name in ("coarse", "fine"))
+            grids = [
+                coarse._learn_and_value(self.context.saved("coarse"), greeks=False),
+                found,
+                fine._learn_and_value(self.context.saved("fine")),
+            ]
+            policies |= {"coarse": grids[0].learned, "fine": grids[2].learned}
+            dates = [each._steps() for each in (coarse, self, fine)]
+            holding = extrapolated([each.holding for each in grids], dates, evaluator.intrinsic)
+            limit, at_once = holding.value.mean, False
+            correction = limit - grids[2].holding.value.mean
+            greeks = extrapolated_greeks(
+                greeks, grids[2].greeks, limit - evaluator.intrinsic, correction
+            )
+            metrics["extrapolation_error"] = holding.allowance * self.strike
+        if config.greeks:
+            greeks = with_exercise_today(greeks, evaluator.env, holding)
+            for name, (value, stderr) in (greeks | timing).items():
+                metrics |= {name: value, f"{name}_stderr": stderr}
+        if not config.eval.upper:
+            holding = replace(holding, gap=None)
+        bounds = evaluator.bounds(holding, at_once)
+        return Priced(bounds, metrics, found.holding.value.paths, policies, found.critic)
+
+    def _on_other_grid(self, name: str) -> "Pricer":
+        varied = [
+            Problem(each.env.other_grids(each.simulator)[name], each.simulator)
+            for each in self.problems
+        ]
+        return Pricer(self.context, varied, self.name + name)
+
+    def _steps(self) -> Array:
+        return np.reshape([problem.env.steps for problem in self.problems], self.strike.shape)
+
+    def _stream(self, purpose: str) -> Generator:
+        return self.context.stream(purpose, self.name)
+
+    def _learn_and_value(
+        self, saved: TrainedPolicy | None, vet: Vet | None = None, greeks: bool = True
+    ) -> Valued:
+        context, config, evaluator, critic = self.context, self.context.config, self.evaluator, None
+        greeks = greeks and config.greeks
+        bounded = config.eval.upper or config.greeks  # the Greeks' errors rest on the gap
+        # A policy's own values can bound the price only if they are about this very problem.
+        policy: Any = saved.policy if saved else build_agent(self.spec.agent).untrained(self.env)
+        own = isinstance(policy, Critic) and self.env.shaping
+        own = own and (saved is None or saved.spec.problem == self.problems[0])
+        own = own and (saved is None or torch.equal(saved.env.size, self.env.size))
+        if (evaluator.learned_control or evaluator.finer or bounded or config.now) and not own:
+            with context.stage("evaluate", "critic"):
+                monitor = TrainingMonitor(config.effort**0.5)
+                critic = Fqi(CRITIC).train(evaluator.env, self._stream("critic"), monitor)
+
+        quickly = evaluator.validation_paths(critic, context.stream("curve"))
+
+        def validation_value(policy: Policy) -> tuple[float, float]:
+            return quickly.value(partial(exercises, TrainedPolicy(self.spec, self.env, policy)))
+
+        learned = saved or context.train(
+            self.spec, self.env, self.name, None if self.name else validation_value
+        )
+        critic, decide = learned.policy if own else critic, partial(exercises, learned)
+        if vet and not saved:
+            learned = vet(learned, lambda rule: quickly.lead(partial(exercises, rule), decide))
+            decide = partial(exercises, learned)
+        gap = None
+        with context.stage("evaluate") as progress:
+            value = evaluator.holding(decide, critic, self._stream("evaluate"), progress)
+            bias = evaluator.time_step_bias(decide, critic, value, self._stream("time step"))
+        if bounded:
+            with context.stage("bound") as progress:
+                gap = evaluator.gap(decide, critic, value, self._stream("bound"), progress)
+        holding, figures = evaluator.known(value, gap, bias), {}
+        if greeks and critic:
+            with context.stage("greeks") as progress:
+                names = self.spec.simulator.greeks
+                found = Greeks(evaluator.env, critic, holding, names, config.effort)
+                figures = found.of_holding(self.strike, self._stream("greeks"), progress)
+        return Valued(learned, critic, holding, figures)

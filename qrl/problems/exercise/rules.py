@@ -1,0 +1,14 @@
+"""Exercise rules."""
+
+import torch
+from torch import Tensor
+
+from qrl.agents.rule import Rule
+from qrl.envs.protocol import StoppingObservation
+
+
+class Hold(Rule):
+    """Never exercise early."""
+
+    def act(self, obs: StoppingObservation) -> Tensor:
+        return torch.zeros_like(obs.gain, dtype=torch.long)

@@ -1,0 +1,112 @@
+"""The referee of one American option."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from qrl.agents.protocol import Critic
+from qrl.benchmarks.binomial import tree_value
+from qrl.config.job import Problem
+from qrl.errors import BadInput
+from qrl.problems.exercise.advice import exercise_now
+from qrl.problems.exercise.benchmark import selection
+from qrl.problems.exercise.pricer import Pricer, exercises
+from qrl.problems.now import state_now
+from qrl.results.record import Result
+from qrl.results.reference import Reference
+from qrl.runs.context import RunContext
+from qrl.runs.policies import TrainedPolicy
+from qrl.runs.runner import Runner
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class ExerciseRunner(Runner):
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        self.pricer = Pricer(context, [self.problem])
+        self.env = self.pricer.env
+        if self.saved:
+            self.refuse_other_observations(self.env, self.saved.env)
+            if not torch.equal(self.env.times, self.saved.env.times):
+                raise BadInput(f"the policy in {self.config.run} knows other ex-dividend dates.")
+        if self.config.now.shares is not None or self.config.now.options is not None:
+            raise BadInput("now.shares and now.options are for env=hedging.")
+        self.now = state_now(self.config, self.problem, self.env) if self.config.now else None
+
+    def run(self) -> Result:
+        priced = self.pricer.price(self.saved, self.no_worse_than_rule)
+        self.learned = priced.policies[""]
+        for name, learned in priced.policies.items():
+            self.context.keep(learned, name)
+        with self.context.stage("benchmark"):
+            known = benchmark(self.problem, self.config.greeks, selection.LEVELS)
+            metrics = priced.metrics | self._shortfall() | {"paths": priced.paths}
+        fields = described(self.problem, priced.bounds, metrics)
+        if self.now:
+            fields["metrics"] |= self._advice(priced.critic, fields["notes"])
+        return self.result(known, 1e-4 * self.problem.env.strike, **fields)
+
+    def _advice(self, critic: Critic | None, notes: list[str]) -> dict[str, float]:
+        assert self.now and critic
+        env, state, contract = self.pricer.evaluator.env, self.now[1], self.problem.env
+        left = contract.maturity if self.config.now.time_left is None else self.config.now.time_left
+        decide, rng = partial(exercises, self.learned), self.context.stream("now")
+        exercise, source = exercise_now(env, decide, critic, state, left, rng)
+        payoff = float(env.today(state.double())[0]) * contract.strike
+        advice = f"exercise now, for {payoff:.6g}" if exercise else "hold"
+        notes.append(f"With {left:.4g} years left, {source}: {advice}.")
+        return {"exercise_now": exercise, "payoff_now": payoff}
+
+    def _shortfall(self) -> dict[str, float]:
+        """What the policy loses against the best one, with both played out on the same tree."""
+        if not (option := selection.one_asset(self.problem)):
+            return {}
+
+        def rule(t: int, nodes: np.ndarray) -> np.ndarray:
+            level = torch.tensor(nodes, dtype=torch.float32, device=self.env.device)
+            state = level[:, None].expand(-1, self.env.factors)
+            return exercises(self.learned, self.env.observe(t, state)).bool().cpu().numpy()
+
+        lost = tree_value(option, levels=60_000) - tree_value(option, rule, levels=60_000)
+        return {"shortfall": lost * self.problem.env.strike}
+
+    def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
+        from qrl.problems.exercise.plots import draw
+
+        return draw(self.problem, self.pricer.evaluator.env, learned)
+
+
+def benchmark(problem: Problem, greeks: bool, levels: int) -> Reference:
+    known = selection.reference(problem, levels)
+    if not (greeks and known.name):
+        return known
+    return Reference(
+        known.name, known.value, known.error, known.beside, selection.greeks(problem, levels // 4)
+    )
+
+
+def described(problem: Problem, bounds: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
+    """The fields of one contract's result."""
+    contract, fields = problem.env, dict(bounds)
+    dates, notes = len(contract.schedule(problem.simulator)[0]) - 1, []
+    if "upper" in fields:
+        fields["interval"] = fields.pop("low"), fields.pop("high")
+        gap = fields["upper"] - fields["value"]
+        if gap > max(0.005 * fields["upper"], 1e-4 * contract.strike):
+            notes.append(
+                f"The best policy may earn up to {gap:.3g} more than this one. "
+                "The interval allows for that; the value alone does not."
+            )
+    grid = f"{dates} date{'s' * (dates > 1)}"
+    if contract.exercise == "continuous":
+        grid = f"continuous from {dates} dates"
+    return fields | {
+        "metrics": metrics | {"dates": dates},
+        "notes": notes,
+        "caption": f"{grid}, shaping {'on' if contract.shaping else 'off'}",
+        "unit": contract.strike,
+    }

@@ -1,0 +1,1 @@
+"""What to ask for an option, and how to hedge it. Start at runner.py."""

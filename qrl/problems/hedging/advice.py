@@ -1,0 +1,124 @@
+"""What a hedger would trade at the state that the `now` keys describe.
+
+A policy knows its own dates alone, and near expiry a hedge changes fast between them. What changes
+slowly is its distance from delta at a given standardised moneyness d1. So that is read at the
+nearest date, and added to delta at the time that is really left.
+"""
+
+import math
+
+from torch import Tensor
+
+from qrl.config.job import JobConfig
+from qrl.errors import BadInput
+from qrl.problems.hedging.env import HedgingEnv
+from qrl.problems.now import REACH, state_now
+from qrl.runs.policies import TrainedPolicy
+
+FLAT = 4.0  # the d1 beyond which delta no longer changes
+SAME_DATE = 1e-3  # a difference in the time left, as a share of it, that changes no hedge
+
+
+def position_of(
+    learned: TrainedPolicy, env: HedgingEnv, t: int, state: Tensor, held: float
+) -> float:
+    """What the policy holds at one of its dates, in one state of `env`."""
+    view = learned.env
+    state = view.contract.adopt(state, env.market)[None]
+    return float(view.positions(learned.policy, slice(t, t + 1), state, state.new_full((1,), held)))
+
+
+class Advice:
+    """Making one refuses a state that the policy cannot be trusted with."""
+
+    def __init__(self, config: JobConfig, env: HedgingEnv) -> None:
+        self.env, self.now, contract = env, config.now, env.config
+        self.left = contract.maturity if self.now.time_left is None else self.now.time_left
+        if not self.left:
+            raise BadInput(
+                "now.time_left=0 is expiry, when the option is settled and no hedge is left to "
+                "choose. Give a time above 0."
+            )
+        t, self.state = state_now(config, env.problem, env)
+        self.t = min(t, env.steps - 1)
+        self.dated = float(env.left[self.t])
+        self.on_date = abs(self.left - self.dated) <= SAME_DATE * self.dated
+        market = env.problem.simulator
+        drifts = abs(market.growths[0] + market.dividends[0] - market.rate) > 1e-9
+        self.bets = drifts and (contract.hedge == "drift" or contract.objective != "qlbs")
+
+        retrain = (
+            f"Train one for it, with env.maturity={self.left:g}, today's simulator.spot and "
+            f"env.strike={contract.strike:g}."
+        )
+        if self.left < self.dated / 2 and (contract.cost or self.bets):
+            raise BadInput(
+                f"now.time_left={self.left:g} is under half of the policy's last step, "
+                f"{self.dated:.4g} years, and what it learned of "
+                f"{'costs' if contract.cost else 'the drift'} does not hold so near expiry. "
+                f"{retrain}"
+            )
+        self.alike = self.state if self.on_date else self._alike()
+        away = abs(float(self.alike[0, 0] - env.centre[self.t]))
+        if not self.on_date and away > REACH * float(env.spread[self.t]):
+            raise BadInput(
+                f"with {self.left:g} years left, now.spot is further from the strike, in "
+                f"deviations, than any price that the policy learned at its nearest date. {retrain}"
+            )
+
+    def _deviation_and_d1(self, state: Tensor, left: float) -> tuple[float, float]:
+        market = self.env.market
+        variance = max(float(market.variance(state, state.new_full((1,), left))), 1e-24)
+        forward = float(state[0, 0]) + float(market.rate - market.dividend[0]) * left
+        return math.sqrt(variance), (forward + variance / 2) / math.sqrt(variance)
+
+    def _delta(self, state: Tensor, left: float) -> float:
+        sign, d1 = self.env.sign, self._deviation_and_d1(state, left)[1]
+        retained = math.exp(-float(self.env.market.dividend[0]) * left)
+        return sign * retained * math.erfc(-sign * d1 / math.sqrt(2)) / 2
+
+    def _alike(self) -> Tensor:
+        """The state at the policy's date that has today's d1."""
+        state = self.state
+        limit = max(FLAT, abs(self._deviation_and_d1(state, self.dated)[1]))
+        wanted = min(max(self._deviation_and_d1(state, self.left)[1], -limit), limit)
+        # The vol may depend on the price, so one move is not always enough.
+        for _ in range(4):
+            deviation, d1 = self._deviation_and_d1(state, self.dated)
+            state = self.env.market.shifted(state, state.new_full((1,), (wanted - d1) * deviation))
+        return state
+
+    def _position(self, learned: TrainedPolicy, held: float) -> float:
+        env = self.env
+        if self.on_date:
+            return position_of(learned, env, self.t, self.state, held)
+        delta, dated = self._delta(self.state, self.left), self._delta(self.alike, self.dated)
+        offset = position_of(learned, env, self.t, self.alike, held - delta + dated) - dated
+        if env.config.cost:
+            return delta + offset
+        if self.bets:  # a bet is a sum of money
+            return delta + offset * math.exp(float(self.alike[0, 0] - self.state[0, 0]))
+        if self.t == env.steps - 1:  # the best hedge tends to delta as its last step shortens
+            offset *= min(math.sqrt(self.left / self.dated), 1)
+        return delta + offset
+
+    def given_by(self, learned: TrainedPolicy) -> tuple[dict[str, float], str]:
+        """The metrics, and a note that says the same."""
+        shares, options = self.now.shares or 0.0, self.now.options or 1.0
+        position = self._position(learned, shares / options) * options
+        # Inside its band the policy keeps what is held, which single precision must not blur.
+        if abs(position - shares) <= 2**-22 * max(abs(shares), options):
+            position = shares
+        trade, order = position - shares, "do not trade"
+        if trade:
+            order = f"{'buy' if trade > 0 else 'sell'} {abs(trade):,.6g} shares"
+        note = (
+            f"With {self.left:.4g} years left, the policy says: {order}, to hold "
+            f"{position:,.6g} against {options:,.6g} options sold."
+        )
+        if not self.on_date:
+            note += (
+                " That is delta at this time, plus the policy's distance from delta at its nearest "
+                f"date ({self.dated:.4g} years left) and the same standardised moneyness."
+            )
+        return {"shares_to_trade": trade, "shares_to_hold": position}, note

@@ -1,0 +1,1 @@
+"""What a hedge costs its seller, on fresh paths or on recorded ones."""

@@ -1,0 +1,1 @@
+"""Where to quote a bid and an ask."""

@@ -1,0 +1,1 @@
+"""What the problems that are played a step at a time share."""

@@ -1,0 +1,1 @@
+"""What position to hold before each price change."""

@@ -1,1 +1,0 @@
-"""Fixed rules, given the model. They stand where an agent would, and learn nothing."""

@@ -1,0 +1,112 @@
+"""One job: have its referee assess a policy, and fill its run folder."""
+
+import json
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import torch
+
+from qrl.config.catalogue import ENVS
+from qrl.config.job import JobConfig
+from qrl.reports.drawing import noting_failure
+from qrl.reports.run import curve_table, result_table
+from qrl.results.folder import CHECKPOINT, CURVE, PRICES, RESULT, write
+from qrl.results.record import CurvePoint, Result
+from qrl.results.watching import Watcher
+from qrl.runs.context import RunContext
+from qrl.runs.policies import TrainedPolicy
+from qrl.runs.runner import Runner
+
+STAGES = ("train", "evaluate", "bound", "benchmark")
+
+
+class Job:
+    """Making one checks all that can be checked before any work is done."""
+
+    def __init__(
+        self, config: JobConfig, folder: Path, watcher: Watcher, turn: int = 0, threads: int = 0
+    ) -> None:
+        self.config, self.folder, self.threads = config, folder, config.device.threads or threads
+        runner = (
+            "qrl.problems.exercise.book:BookRunner" if config.book else ENVS[config.env.name].runner
+        )
+        with self._working():
+            self.context = RunContext(config, folder, watcher, turn)
+            self.runner: Runner = resolve_name(runner)(self.context)
+
+    def run(self, plots: bool) -> Result:
+        """result.json comes last, so that it marks a whole run."""
+        config, folder, context = self.config, self.folder, self.context
+        write(folder / "versions.json", json.dumps(_versions(context.device), indent=2))
+        if history := config.simulator.history:
+            write(folder / PRICES, history.csv())
+        with self._working():
+            result = self.runner.run()
+        seconds = {
+            name: round(time, 4)
+            for name, time in (dict.fromkeys(STAGES, 0.0) | context.watch.seconds).items()
+        }
+        result = replace(result, seconds=seconds, run_dir=str(folder), notes=list(result.notes))
+        if not config.book:
+            result = result.within(config.eval.max_gap)
+            write(folder / CURVE, curve_table(context.curve).csv())
+            if plots or config.report:
+                context.watcher.progress("plots", 0)
+                result.notes.extend(self.draw(self.runner.learned, context.curve, result))
+        if config.report:
+            with noting_failure("the page", result.notes):
+                from qrl.reports.page import write_run
+
+                write_run(folder, result_table(result), result)
+        result_table(result).save(folder, "table")
+        write(folder / RESULT, result.to_json(indent=2))
+        for leftover in (*folder.glob(f"*{CHECKPOINT}"), *folder.glob(".*.partial")):
+            leftover.unlink(missing_ok=True)
+        return result
+
+    def draw(self, learned: TrainedPolicy, curve: list[CurvePoint], result: Result) -> list[str]:
+        """Writes the plots that can be drawn, and returns a note on any that cannot."""
+        notes: list[str] = []
+        with noting_failure("the plots", notes):
+            from qrl.reports import plots
+
+            figures = {}
+            with noting_failure("the policy", notes), self._working():
+                figures = self.runner.figures(learned)
+            if curve:
+                with noting_failure("the learning curve", notes):
+                    figures["learning_curve"] = plots.learning_curve(curve, result)
+            for name, figure in figures.items():
+                with noting_failure(f"{name}.png", notes):
+                    write(self.folder / f"{name}.png", plots.png(figure))
+        return notes
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads or before)
+        try:
+            with torch.inference_mode():
+                yield
+        finally:
+            torch.set_num_threads(before)
+
+
+@cache
+def _versions(device: torch.device) -> dict[str, str]:
+    packages = {name: version(name) for name in ("qrl-finance", "hydra-core", "QuantLib", "arch")}
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    return packages | {
+        "torch": torch.__version__,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        "system": platform.system(),
+        "hardware": hardware,
+    }

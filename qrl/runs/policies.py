@@ -1,0 +1,64 @@
+"""A policy together with the problem that it was learned on, and its file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+
+from qrl.config.catalogue import ENVS
+from qrl.config.fields import parse, plain
+from qrl.config.job import TrainSpec
+from qrl.data.history import PriceHistory
+from qrl.results.folder import reading
+from qrl.results.record import FORMAT
+from qrl.runs.build import build_agent, build_env
+from qrl.runs.tensor_files import read_tensors, write_tensors
+
+
+@dataclass(frozen=True)
+class TrainedPolicy:
+    """In any market, the policy sees a state through `env`, with the features that it knows."""
+
+    spec: TrainSpec
+    env: Any
+    policy: Any
+    is_rule: bool = False  # whether the env's fixed rule stands in for what the agent learned
+    format: int = FORMAT  # of the run folder that first held it
+
+    @classmethod
+    def fixed_rule(cls, spec: TrainSpec, device: torch.device) -> "TrainedPolicy":
+        """The rule that the env's learners must not fall behind."""
+        env, rule = build_env(spec, device), resolve_name(ENVS[spec.env.name].rule)
+        return cls(spec, env, rule().untrained(env), is_rule=True)
+
+    def save(self, path: Path) -> None:
+        history = self.spec.simulator.history
+        record = {
+            "lesson": plain(self.spec),
+            "history": history and history.csv(),
+            "is_rule": self.is_rule,
+            "format": self.format,
+        }
+        write_tensors(path, self.policy.tensors(), record)
+
+    @classmethod
+    def load(cls, path: Path, device: torch.device) -> "TrainedPolicy":
+        saved, record = read_tensors(path, device)
+        with reading(path):
+            spec = parse(TrainSpec, record["lesson"])
+            if record["history"]:
+                market = replace(spec.simulator, history=PriceHistory.from_csv(record["history"]))
+                spec = replace(spec, simulator=market)
+            if record.get("is_rule"):
+                return cls.fixed_rule(spec, device)
+            env, written = build_env(spec, device).view(spec.view), record.get("format", 1)
+            if written == 1:
+                env = resolve_name("qrl.problems.format_1:as_it_was")(env)
+            policy = build_agent(spec.agent).untrained(env)
+            for name, tensor in policy.tensors().items():
+                if saved[name].shape != tensor.shape:
+                    raise ValueError(f"its {name} do not have the shape that its agent gives them")
+                tensor.copy_(saved[name])
+        return cls(spec, env, policy, format=written)

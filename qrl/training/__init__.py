@@ -1,1 +1,0 @@
-"""From a config to a learned policy: building, checkpoints, and the policy's file."""
