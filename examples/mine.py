@@ -1,13 +1,30 @@
-"""A payoff, a simulator, an env and an agent of one's own."""
+"""A payoff, a contract, a simulator, an env and an agent of one's own."""
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 
 from qrl import plugins
 
 plugins.add_payoff("worst_put", sign=-1, level=lambda log_prices: log_prices.amin(-1))
+
+
+class AsianPut(plugins.CustomContract):
+    """A put on the mean of the prices at its dates so far. Amounts are in units of the strike."""
+
+    memory: ClassVar = {"total": 0.0, "count": 0.0}
+
+    def remember(self, time, state):
+        price = state.log_prices.exp().mean(-1)
+        return state.replace(total=state["total"] + price, count=state["count"] + 1)
+
+    def payoff(self, time, state):
+        return torch.where(state["count"] > 0, 1 - state["total"] / state["count"], 0).relu()
+
+
+plugins.add_contract("asian_put", AsianPut)
 
 
 @dataclass(frozen=True)
@@ -32,16 +49,16 @@ class Jumps(plugins.Simulator):
     def build(cls, config, unit, dates, device):
         return cls(**cls.basics(config, unit, device), noises=2, config=config)
 
-    def step(self, state, noise, dt):
-        config, dt = self.config, dt.float()
+    def step(self, t, dt, state, noise):
+        config, growth, dt = self.config, self.growth(t, dt)[..., 0].float(), dt.float()
         chance = -torch.expm1(-config.intensity * dt)
         crashed = torch.special.ndtr(noise[..., 1]) < chance
-        drift = (config.growths[0] - config.vol**2 / 2) * dt - torch.log1p(-chance * config.crash)
+        drift = growth - config.vol**2 / 2 * dt - torch.log1p(-chance * config.crash)
         move = drift + config.vol * dt.sqrt() * noise[..., 0] + crashed * math.log1p(-config.crash)
-        return state + move[..., None]
+        return state.shifted(move[..., None])
 
-    def variance(self, state, horizon):
-        return self.config.typical_vol(0) ** 2 * horizon[..., None]
+    def variance(self, t, dt, state):
+        return self.config.typical_vol(0) ** 2 * dt[..., None]
 
 
 plugins.add_simulator("jumps", JumpsConfig, Jumps)

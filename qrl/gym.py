@@ -3,7 +3,6 @@
 env = qrl.gym.make("env=market_making", "env.arrival_rate=20")
 """
 
-from pkgutil import resolve_name
 from typing import Any
 
 import gymnasium
@@ -18,7 +17,7 @@ from torch import Generator, Tensor
 from qrl.config.catalogue import ENVS
 from qrl.envs.sequential import Sequential
 from qrl.launch.launch import configured
-from qrl.runs.build import build_device
+from qrl.runs.build import build_device, build_env
 
 LARGEST_FEATURE = 20.0
 REACH = 3.0  # a continuous action of 1 is this many of the env's own units
@@ -30,9 +29,8 @@ class Episodes:
     def __init__(self, overrides: tuple[str, ...], count: int, shaped: bool) -> None:
         config = configured(overrides)
         with torch.inference_mode():
-            option = ENVS[config.env.name]
-            game = resolve_name(option.game) if option.game else option.load()
-            self.env: Sequential = game.build(config.problem, build_device(config.device))
+            env = build_env(config.problem, build_device(config.device))
+            self.env: Sequential = env.step_by_step(config.problem)
             features = self.env.example().features.shape[-1]
         self.count, self.shaped, self.rng = count, shaped, Generator(self.env.device)
         self.observation_space = Box(-LARGEST_FEATURE, LARGEST_FEATURE, (features,), np.float32)

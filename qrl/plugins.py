@@ -1,4 +1,4 @@
-"""What a user's own module needs, to add a payoff, a simulator, an env or an agent."""
+"""What a user's own module needs, to add a payoff, a contract, a simulator, an env or an agent."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,12 +13,15 @@ from qrl.config.envs import EnvConfig
 from qrl.config.fields import choice, count, number
 from qrl.config.options import PAYOFFS, Payoff
 from qrl.config.simulators import Market
+from qrl.contracts.custom import CustomContract
 from qrl.envs.sequential import Rewards, Sequential
 from qrl.errors import BadInput
 from qrl.simulators.protocol import Simulator
+from qrl.simulators.state import State
 
 __all__ = [
     "AgentConfig",
+    "CustomContract",
     "EnvConfig",
     "Market",
     "Progress",
@@ -26,8 +29,10 @@ __all__ = [
     "Rule",
     "Sequential",
     "Simulator",
+    "State",
     "TrainingMonitor",
     "add_agent",
+    "add_contract",
     "add_env",
     "add_payoff",
     "add_simulator",
@@ -43,6 +48,11 @@ def add_payoff(name: str, sign: int, level: Callable[[Tensor], Tensor]) -> None:
     It maps the assets' log prices (..., assets), all in units of the strike, to (...).
     """
     _add(PAYOFFS, name, Payoff(sign, level=level))
+
+
+def add_contract(name: str, code: type[CustomContract]) -> None:
+    """A contract with its own cash flows and memory, to price as `env.payoff=NAME`."""
+    _add(PAYOFFS, name, Payoff(0, contract=code))
 
 
 def add_simulator(name: str, schema: type[Market], code: type[Simulator]) -> None:

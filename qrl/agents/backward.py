@@ -25,16 +25,18 @@ class DatedPolicy:
     def excess(self, obs: StoppingObservation) -> Tensor:
         """The value of holding less the env's control, which holding to the end would earn."""
         excess = torch.addcmul(obs.base, self.regressor(obs), obs.scale)
-        return excess.relu_() if obs.limits is None else excess.clamp_(*obs.limits.unbind(-1))
+        if obs.limits is None:
+            return excess.clamp_min_(obs.floor)
+        return excess.clamp_(*obs.limits.unbind(-1))
 
     def value(self, obs: StoppingObservation) -> Tensor:
-        return torch.maximum(obs.gain, self.excess(obs))
+        return torch.maximum(obs.exercise_value, self.excess(obs))
 
     def holding(self, obs: StoppingObservation) -> Tensor:
         return self.excess(obs) - obs.base
 
     def act(self, obs: StoppingObservation) -> Tensor:
-        return (obs.gain > self.excess(obs)).long()
+        return (obs.exercise_value > self.excess(obs)).long()
 
     def tensors(self) -> dict[str, Tensor]:
         return self.regressor.tensors()
@@ -88,7 +90,8 @@ class BackwardInduction(ABC):
         for dates, states in monitor.dates(runs, rng, kept):
             value, surprise = carried
             if dates.stop == env.steps:
-                value = env.observe(env.steps, states[-1]).gain.relu()
+                last = env.observe(env.steps, states[-1])
+                value = last.gain.clamp_min(last.floor)
             # Whatever does not depend on a later fit is worked out for many dates at once.
             block = env.observe(dates, states[:-1])
             fit = policy.regressor.prepare(block, rng, monitor.effort)
@@ -99,7 +102,9 @@ class BackwardInduction(ABC):
                 if drawn:
                     draws_at = ((after.at(t + 1), weights[:, index]) for after, weights in drawn)
                     value = mean_over(draws_at, policy.value)
-                target, gain = value + surprise, obs.gain
+                target, gain = value + surprise, obs.exercise_value
+                if obs.flow is not None:
+                    target += obs.flow
                 fit(t, (target - obs.base) / obs.scale)
                 held = policy.excess(obs)
                 value, error = torch.maximum(gain, held), target - held

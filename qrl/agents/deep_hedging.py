@@ -14,11 +14,10 @@ from torch import Generator, Tensor
 from qrl.agents.playing import epochs
 from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.config.agents import DeepHedgingConfig
-from qrl.contracts.option import HedgingObservation
-from qrl.envs.hedging import Paths, follow, taper
+from qrl.envs.hedging import Hedging, HedgingObservation, Paths, follow, taper
+from qrl.numerics.blocks import drawn_ahead
 from qrl.numerics.network import Adam, Network, check_loss
 from qrl.numerics.recurrence import backward_sum
-from qrl.problems.hedging.env import HedgingEnv
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,11 @@ class BandPolicy:
 class DeepHedging:
     config: DeepHedgingConfig
 
-    def untrained(self, env: HedgingEnv) -> BandPolicy:
+    def untrained(self, env: Hedging) -> BandPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], 2)
         return BandPolicy(Network.zeros(sizes, env.device), env.band_scale, env.config.cost > 0)
 
-    def train(self, env: HedgingEnv, rng: Generator, monitor: TrainingMonitor) -> BandPolicy:
+    def train(self, env: Hedging, rng: Generator, monitor: TrainingMonitor) -> BandPolicy:
         config, policy = self.config, self.untrained(env)
         policy.network.randomise(rng)
         # Only the paths in the tail say anything about cvar.
@@ -71,35 +70,41 @@ class DeepHedging:
                     slope = backward_sum(slope, 1 - side.abs().roll(-1, 0)).mul_(side.abs())
                 slope *= taper(paths.before.worth, env.knee)
                 slopes = torch.stack([slope / 2, -slope * side * width.sign()], -1)
-                optimiser.step(tape, slopes.flatten(0, 1) / env.width)
+                optimiser.step(tape, slopes.flatten(0, 1) / env.contract.width)
             loss = check_loss(
-                float((paths.errors(positions).sum(0) / (env.width * (1 + env.band_scale))).var())
+                float(
+                    (
+                        paths.errors(positions).sum(0) / (env.contract.width * (1 + env.band_scale))
+                    ).var()
+                )
             )
             transitions = epoch.stop * 2 * pairs * env.steps
             monitor.report(Progress(epoch.stop / updates, transitions, loss, policy))
         return policy
 
 
-def _batches(env: HedgingEnv, pairs: int, count: int, rng: Generator) -> Iterator[Paths]:
+def _batches(env: Hedging, pairs: int, count: int, rng: Generator) -> Iterator[Paths]:
     """Batches of mirrored pairs of paths. No hedge moves the market, so many are simulated at once.
 
     Most start from today. The rest teach the band what to do at other prices and vols.
     """
-    together = max(4 * env.block // (pairs * env.steps * env.noises), 1)
-    for done in range(0, count, together):
-        start = env.start(pairs * min(together, count - done)).clone()
+
+    def simulate(paths: int) -> list[Tensor]:
+        start = env.start(paths).clone()
         start[::4] = env.exploring_starts(len(start[::4]), rng)
         noise = env.noise(env.steps, start, rng)
-        sides = (env.path(0, start, side).split(pairs, 1) for side in (noise, -noise))
-        for mirrored in zip(*sides, strict=True):
-            yield Paths(env, torch.cat(mirrored, 1))
+        return [env.path(0, start, side) for side in (noise, -noise)]
+
+    together = 4 * env.block // (pairs * env.steps * env.noises)
+    for mirrored in drawn_ahead(simulate, pairs, count, together):
+        yield Paths(env, torch.cat(mirrored, 1))
 
 
 def _slope(paths: Paths, positions: Tensor, side: Tensor) -> Tensor:
     """Of the objective in each position, with the others fixed."""
     env, config = paths.env, paths.env.config
     if config.objective == "qlbs":
-        return -paths.errors(positions) * paths.share_surprise * (env.steps / env.width)
+        return -paths.errors(positions) * paths.share_surprise * (env.steps / env.contract.width)
     # Each path is measured from the value at its own start, so that starts may differ.
     loss = paths.loss(positions) - paths.obs.european[0]
     if config.objective == "entropic":

@@ -16,10 +16,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from qrl.contracts.option import HedgingObservation
-from qrl.envs.hedging import taper
+from qrl.contracts.protocol import Dates
+from qrl.envs.hedging import HedgingObservation, taper
 from qrl.envs.logs import Terms
-from qrl.envs.protocol import Dates
 from qrl.numerics.regression import Spline
 
 TERMS = 3  # of the powers of the vol, where that is part of the state

@@ -10,11 +10,9 @@ from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.agents.qlbs import FromDelta, QlbsPolicy, first_terms
 from qrl.agents.rewinding import backwards
 from qrl.config.agents import QlbsConfig
-from qrl.contracts.option import HedgingObservation
-from qrl.envs.hedging import taper
+from qrl.envs.hedging import Hedging, HedgingObservation, taper
 from qrl.envs.logs import Terms
 from qrl.numerics.regression import Spline, SplineRegression
-from qrl.problems.hedging.env import HedgingEnv
 
 # Under a vol that moves: the smoothing and the pull to delta, in observations. They settle the
 # splines where few paths go, and blur them a little elsewhere.
@@ -28,15 +26,15 @@ HEAVIEST = 10.0
 class QlbsDp:
     config: QlbsConfig
 
-    def untrained(self, env: HedgingEnv) -> QlbsPolicy:
+    def untrained(self, env: Hedging) -> QlbsPolicy:
         context = env.example().terms is not None
         return (FromDelta if env.from_delta else QlbsPolicy).zeros(
             Terms.of(env), self.config.cells or (16 if context else 32), context
         )
 
-    def train(self, env: HedgingEnv, rng: Generator, monitor: TrainingMonitor) -> QlbsPolicy:
+    def train(self, env: Hedging, rng: Generator, monitor: TrainingMonitor) -> QlbsPolicy:
         policy = self.untrained(env)
-        policy.width.copy_(env.width * env.clock.sqrt())
+        policy.width.copy_(env.contract.width * env.contract.clock.sqrt())
         cells, count = policy.hedge.pieces.shape[-2:]
         paths = self.config.paths or max(
             round((1500 if count == 1 else 3000) * monitor.effort), 100
@@ -44,7 +42,9 @@ class QlbsDp:
         regression = SplineRegression(cells, count, 0.01, env.device)
         if env.from_delta:
             regression = SplineRegression(cells, count, SMOOTHING, env.device, RIDGE)
-        floor = 1e-8 * float(env.width) ** 2 / env.steps  # on the variance, for an absorbed price
+        floor = (
+            1e-8 * float(env.contract.width) ** 2 / env.steps
+        )  # on the variance, for an absorbed price
         rule, rest = env.quadrature(max(env.draws, 16)), None
         for dates, states in backwards(env, paths, rule.draws, rng):
             block = env.observe(dates, states[:-1])
@@ -91,7 +91,7 @@ class QlbsDp:
                 rest = system.fit(target)
                 if t % math.ceil(env.steps / 12) == 0:
                     error = rest(policy.locate(obs), policy.value_terms(obs)) - target
-                    loss = float((error / env.width).square().mean())
+                    loss = float((error / env.contract.width).square().mean())
                     monitor.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
         return policy
 

@@ -22,10 +22,9 @@ from torch import Generator, Tensor
 from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.agents.qlbs import QlbsPolicy, first_terms
 from qrl.config.agents import QlbsFqiConfig
-from qrl.envs.hedging import taper
+from qrl.envs.hedging import Hedging, taper
 from qrl.envs.logs import Log, Terms
 from qrl.numerics.regression import Spline, SplineRegression
-from qrl.problems.hedging.env import HedgingEnv
 
 SMOOTHING = 30.0
 # The pull to the outline under a vol that moves, in observations. It settles the splines where few
@@ -40,7 +39,7 @@ SUPPORT = 2.0
 class QlbsFqi:
     config: QlbsFqiConfig
 
-    def untrained(self, env: HedgingEnv) -> QlbsPolicy:
+    def untrained(self, env: Hedging) -> QlbsPolicy:
         return self._blank(Terms.of(env), env.example().terms is not None)
 
     def _blank(self, contract: Terms, context: bool) -> QlbsPolicy:

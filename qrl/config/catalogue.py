@@ -32,7 +32,6 @@ class Entry:
     needs: tuple[str, ...] = ()  # of an agent: the views that it can learn from, the best first
     runner: str = "qrl.problems.sequential.runner:SequentialRunner"  # of an env
     rule: str = ""  # of an env: the fixed rule that its learners must not fall behind
-    game: str = ""  # of an env that is not played a step at a time itself: the form that is
 
     @property
     def schema(self) -> Any:
@@ -47,7 +46,7 @@ def _resolved(source: type | str | None) -> Any:
     return resolve_name(source) if isinstance(source, str) else source
 
 
-def _problem(folder: str, about: str, rule: str, game: str = "") -> Entry:
+def _problem(folder: str, about: str, rule: str) -> Entry:
     """Each problem's folder has the same files, with classes that are named after it."""
     package, name = f"qrl.problems.{folder}", folder.title().replace("_", "")
     return Entry(
@@ -56,14 +55,13 @@ def _problem(folder: str, about: str, rule: str, game: str = "") -> Entry:
         about,
         runner=f"{package}.runner:{name}Runner",
         rule=f"{package}.rules:{rule}",
-        game=game and f"{package}.game:{game}",
     )
 
 
 ENVS = {
-    "american": _problem("exercise", "when to exercise an option", "Hold", "StoppingGame"),
+    "american": _problem("exercise", "when to exercise an option", "Hold"),
     "hedging": _problem(
-        "hedging", "what to ask for a European option, and how to hedge it", "Delta", "HedgingGame"
+        "hedging", "what to ask for a European option, and how to hedge it", "Delta"
     ),
     "trading": _problem("trading", "what position to hold", "Flat"),
     "execution": _problem("execution", "how fast to sell a block of shares", "Twap"),

@@ -74,6 +74,10 @@ class OptionConfig(EnvConfig):
         times = market.calendar(self.maturity, self.steps)
         return Schedule(times, [0.0] * len(times), [True] * len(times))
 
+    def allows_exercise(self, time: float) -> bool:
+        """Whether the holder may exercise at this time, which lies between two dates."""
+        return True
+
     def _filled(self, market: Market, steps: int) -> Self:
         spots, most = market.spots, market.most_steps(self.maturity)
         if self.steps and self.steps > most:

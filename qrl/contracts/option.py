@@ -1,33 +1,148 @@
-"""What is seen of the states of an option's market. Each part is worked out when asked for."""
+"""A put or a call on one price or on a function of several: vanillas and baskets.
+
+With shaping, the European value P is a potential. Exercise earns the payoff less P, and holding
+earns the mean change in P. Where Black-Scholes is exact, P is a martingale and that change is
+nothing, so only the early-exercise premium is left to learn.
+"""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
+from torch import Generator, Tensor
 
-from qrl.envs.protocol import Dates
-from qrl.numerics.black_scholes import black_scholes, standardised
+from qrl.config.options import OptionConfig
+from qrl.contracts.protocol import (
+    EXPLORING_SPREAD,
+    HEAVY_DEVIATION,
+    Contract,
+    ContractObservation,
+    Dates,
+    Timeline,
+)
+from qrl.contracts.underlyings import underlying_of
+from qrl.numerics.black_scholes import black_scholes
+from qrl.numerics.payoff import payoff
+from qrl.simulators.protocol import Simulator
+from qrl.simulators.state import State
 
-if TYPE_CHECKING:
-    from qrl.envs.contract_paths import Contract
-    from qrl.problems.exercise.env import ExerciseEnv
-    from qrl.problems.hedging.env import HedgingEnv
+LARGEST_GROWTH = 2.0  # of the rewards over time, that their scale may ignore
+FAR_ABOVE = 10.0  # in the log price: where a call is as good as a share
 
 
-class Moment:
-    """States at some dates. Amounts are in units of the strike, and discounted to today."""
+class Option(Contract):
+    floor = 0.0
+    path_independent = True
 
-    def __init__(self, env: "Contract[Any]", t: Dates, state: Tensor) -> None:
-        self.env, self.t, self.state = env, t, state
-        self.level, self.context = env.underlying.describe(state)
+    def __init__(
+        self, config: OptionConfig, market: Simulator, timeline: Timeline, shaping: bool
+    ) -> None:
+        super().__init__(config, market, timeline, shaping)
+        self.sign, times, today = config.sign, self.times, self.times[0]
+        self.underlying = underlying = underlying_of(config.payoff, market)
+        self.drivers, self.lognormal = (
+            underlying.drivers,
+            self.path_independent and underlying.lognormal,
+        )
+        self.controlled = shaping and self.lognormal
+        self.has_potential = shaping and not self.lognormal
+        steady = market.lognormal or market.discrete
+        self.heavy_tailed = self.sign > 0 and not (
+            steady and float(self.widest.max()) < HEAVY_DEVIATION**2
+        )
 
-    def index(self, t: int) -> int:
-        assert isinstance(self.t, slice)
-        return t - self.t.start
+        # What Black-Scholes needs at each date, to give a value that is discounted to today.
+        interest = market.rates.until(times)
+        self.discount, self.rate_time = torch.exp(-interest).float(), interest[-1].float()
+        self.yield_time = (interest + underlying.paid_out(times, self.left)).float()
 
-    def at(self, t: int) -> Any:
-        return OneDate(self, t)
+        # Where the paths go, so that learners' inputs and targets are about one on any contract.
+        level, context = underlying.describe(market.initial)
+        variance = underlying.variance(today, times, market.initial, context)
+        carry = (market.growth(today, times) + market.paid_out(today, times)).mean(-1)
+        self.deviation = variance[-1].sqrt()
+        self.centre = (level + carry - underlying.paid_out(today, times) - variance / 2).float()
+        self.spread = (variance + (EXPLORING_SPREAD * self.width) ** 2).sqrt().float()
+        self.reach = self.width * (self.clock + 0.01).sqrt()
+        self.income = (
+            interest.diff(dim=0).abs() + underlying.paid_out(times[:-1], self.dt).abs()
+        ).sum(0)
+        self.set_scale(LARGEST_GROWTH)
+
+    def set_scale(self, largest_growth: float) -> None:
+        """Set the size of the rewards at each date, in today's money.
+
+        A negative rate or yield makes later amounts grow. An error at a late date is carried back
+        to all before it, so no date's size may be much smaller than a later one's.
+        """
+        self.premium = -torch.expm1(-self.income).clamp_max(-1e-4).float() / 2
+        if self.shaping:
+            size = self.premium if self.controlled else (self.premium + self.width) / 4
+            size = size * (self.clock + 0.02).sqrt()
+        else:
+            depth = -torch.expm1(-(self.sign * self.centre[0]).relu())
+            size = (self.premium + self.width + depth) / 2
+        earned = self.underlying.paid_out if self.sign > 0 else self.market.rates.over
+        growth = torch.exp(-earned(self.times, self.left)).float()
+        self.size = size * self.discount * (growth / largest_growth).clamp_min(1)
+        # A call's size has a floor of about one strike, which must not grow with a negative rate.
+        self.least_price = (largest_growth / self.discount).clamp_max(1)
+
+    def observe(self, t: Dates, state: Tensor) -> "OptionObservation":
+        return OptionObservation(self, t, state)
+
+    def today(self, state: State) -> tuple[Tensor, Tensor]:
+        (level, context), today, maturity = self.underlying.describe(state), *self.times[[0, -1]]
+        exercised = payoff(self.sign, level.exp())
+        if not self.controlled:
+            return exercised, torch.zeros_like(exercised)
+        european = black_scholes(
+            self.sign,
+            level,
+            self.underlying.variance(today, maturity, state, context),
+            self.market.rates.until(maturity),
+            self.underlying.paid_out(today, maturity),
+        )
+        return exercised, european.relu()
+
+    def exploring_starts(self, paths: int, rng: Generator) -> State:
+        state = super().exploring_starts(paths, rng)
+        if not self.heavy_tailed or self.market.discrete:
+            return state
+        # Half of the paths start higher, to pass through the prices that carry a call's value.
+        share = torch.rand((paths, 1), generator=rng, device=rng.device).mul_(2).sub_(1).relu_()
+        return state.shifted(self.widest[..., None] * share)
+
+    def payoff_slopes(self, t: Dates, state: Tensor) -> Tensor:
+        obs = self.observe(t, state)
+        slope = torch.where(obs.payoff > 0, self.sign * obs.price * obs.discount, 0)
+        return slope[..., None] * self.underlying.weights(obs.named)
+
+    def orient(self, noise: Tensor) -> Tensor:
+        return self.underlying.orient(noise)
+
+    def with_tail(
+        self, t: Dates, state: State, following: State, weights: Tensor
+    ) -> tuple[State, Tensor]:
+        """Under a heavy tail, one more successor stands for the prices that the draws miss.
+
+        It lies far above the strike, with the weight that makes the mean price exact. That weight
+        has mean zero, so any mean stays unbiased.
+        """
+        if not self.heavy_tailed or self.market.assets > 1:
+            return following, weights
+        level = state.log_prices[..., 0]
+        far = level.relu() + FAR_ABOVE
+        drawn = ((following.log_prices[..., 0] - level).expm1() * weights).sum(0)
+        missed = self.market.mean_return(self.times[t], self.dt[t], state).float() - drawn
+        states = torch.cat([following.packed, state.replace(far[..., None]).packed[None]])
+        return state.like(states), torch.cat([weights, (missed * (level - far).exp())[None]])
+
+
+class OptionObservation(ContractObservation[Option]):
+    def __init__(self, contract: Option, t: Dates, state: Tensor) -> None:
+        super().__init__(contract, t, state)
+        # The underlying's log price, and whatever else of the state bears on its future.
+        self.level, self.context = contract.underlying.describe(self.named)
 
     @cached_property
     def price(self) -> Tensor:
@@ -35,155 +150,90 @@ class Moment:
 
     @cached_property
     def payoff(self) -> Tensor:
-        return (self.price - 1 if self.env.sign > 0 else 1 - self.price).relu_().mul_(self.discount)
-
-    @property
-    def discount(self) -> Tensor:
-        return self.env.discount[self.t]
+        return payoff(self.contract.sign, self.price).mul_(self.discount)
 
     @cached_property
     def variance(self) -> Tensor:
-        return self.env.underlying.variance(self.state, self.context, self.env.left[self.t]).float()
+        """About how much the underlying's log price has until expiry."""
+        option = self.contract
+        now, left = option.times[self.t], option.left[self.t]
+        return option.underlying.variance(now, left, self.named, self.context).float()
 
     @cached_property
     def european(self) -> Tensor:
         return self.european_at(self.level)
 
     def european_at(self, level: Tensor) -> Tensor:
-        env = self.env
-        yield_time = env.yield_time[self.t]
-        return black_scholes(env.sign, level, self.variance, env.rate_time, yield_time).relu_()
-
-    @cached_property
-    def squashed_level(self) -> Tensor:
-        """The log price with its tails drawn in, so that equal cells gather near the strike."""
-        return self.level / (self.level.abs() + 2 * self.env.reach[self.t])
-
-    @cached_property
-    def terms(self) -> Tensor | None:
-        return self.env.underlying.terms(self.context)
-
-    @cached_property
-    def position(self) -> Tensor:
-        return (self.level - self.env.centre[self.t]).div_(8 * self.env.spread[self.t]).add_(0.5)
-
-    def _features(self, *own: Tensor) -> Tensor:
-        env, clock = self.env, self.env.clock[self.t]
-        reach = (self.variance + (env.width / 10) ** 2).sqrt_()
-        columns = [
-            2 * clock - 1,
-            3 * clock.sqrt() - 2,
-            (self.level - env.centre[env.steps // 2]).div_(env.width).clamp_(-6, 6),
-            (self.level / reach).clamp_(-4, 4),
-            *own,
-            *self.context.unbind(-1),
-        ]
-        return torch.stack([column.expand_as(self.level) for column in columns]).movedim(0, -1)
-
-
-class ContractObservation(Moment):
-    env: "ExerciseEnv"
-
-    @cached_property
-    def european(self) -> Tensor:
-        if self.env.payouts is None:
-            return self.european_at(self.level)
-        return self.european_at(
-            (self.price - self.env.payouts.owed[self.t]).clamp_min_(1e-9).log_()
-        )
+        option = self.contract
+        rate_time, yield_time = option.rate_time, option.yield_time[self.t]
+        return black_scholes(option.sign, level, self.variance, rate_time, yield_time).relu_()
 
     @cached_property
     def gain(self) -> Tensor:
-        return self.payoff - self.european if self.env.controlled else self.payoff
+        return self.payoff - self.european if self.contract.controlled else self.payoff
 
     @cached_property
     def base(self) -> Tensor:
-        if self.env.shaping and not self.env.controlled:
+        if self.contract.has_potential:
             return self.european
         return torch.zeros_like(self.discount)
 
     @cached_property
-    def exit(self) -> Tensor:
-        return self.gain.relu().sub_(self.base)
-
-    @cached_property
-    def may_exit(self) -> Tensor:
-        return self.gain > 0
-
-    @cached_property
     def scale(self) -> Tensor:
-        size = self.env.size[self.t]
+        option = self.contract
+        if option.sign < 0:
+            return option.size[self.t]
         # A call's value grows without limit, in step with the price.
-        if self.env.sign < 0:
-            return size
-        return (self.price + self.env.least_price[self.t]).mul_(size / 2)
+        return (self.price + option.least_price[self.t]).mul_(option.size[self.t] / 2)
 
     @cached_property
     def limits(self) -> Tensor | None:
-        """The least and the most that holding a call is worth, less the control, stacked last."""
-        env = self.env
-        if not env.heavy_tailed or env.market.assets > 1:
+        """A call is worth at most the share, and at least the forward on it."""
+        option = self.contract
+        if not option.heavy_tailed or option.market.assets > 1:
             return None
-        at_expiry = self.price * torch.exp(-env.yield_time[self.t])
+        at_expiry = self.price * torch.exp(-option.yield_time[self.t])
         most = torch.maximum(self.price * self.discount, at_expiry)
-        if env.controlled:
-            least, most = torch.zeros_like(most), (most - self.european).relu_()
-        elif env.payouts or env.market.discrete:
-            least = torch.zeros_like(most)
-        else:
-            least = (at_expiry - env.discount[-1]).relu_()
+        least = torch.zeros_like(most)
+        if option.controlled:
+            most = (most - self.european).relu_()
+        elif option.path_independent and not option.market.discrete:
+            least = (at_expiry - option.discount[-1]).relu_()
         return torch.stack([least, most], -1)
 
-    @property
+    @cached_property
+    def squashed_level(self) -> Tensor:
+        """The log price with its tails drawn in, so that equal cells gather near the strike."""
+        return self.level / (self.level.abs() + 2 * self.contract.reach[self.t])
+
+    @cached_property
     def coordinate(self) -> Tensor:
-        return self.level if self.env.lognormal else self.squashed_level
+        return self.level if self.contract.lognormal else self.squashed_level
+
+    @cached_property
+    def terms(self) -> Tensor | None:
+        return self.contract.underlying.terms(self.context)
+
+    @cached_property
+    def position(self) -> Tensor:
+        option = self.contract
+        return (self.level - option.centre[self.t]).div_(8 * option.spread[self.t]).add_(0.5)
+
+    def own_features(self) -> list[Tensor]:
+        """What a network sees beside the time, the price and the context."""
+        columns = [(self.exit / self.scale).clamp_(-6, 6).mul_(2)]
+        return columns if self.exercisable is None else [*columns, 2.0 * self.exercisable - 1]
 
     @cached_property
     def features(self) -> Tensor:
-        payouts = () if self.env.payouts is None else self.env.payouts.features[:, self.t]
-        return self._features((self.exit / self.scale).clamp_(-6, 6).mul_(2), *payouts)
-
-
-class HedgingObservation(Moment):
-    env: "HedgingEnv"
-
-    @cached_property
-    def d1(self) -> Tensor:
-        env = self.env
-        return standardised(self.level, self.variance, env.rate_time, env.yield_time[self.t])
-
-    @cached_property
-    def delta(self) -> Tensor:
-        """Black-Scholes's, at the variance that is expected from here."""
-        sign = self.env.sign
-        return torch.special.ndtr(sign * self.d1).mul_(sign * self.env.retained[self.t])
-
-    @cached_property
-    def density(self) -> Tensor:
-        return self.d1.square().div_(-2).exp_().mul_((2 * torch.pi) ** -0.5)
-
-    @cached_property
-    def gamma(self) -> Tensor:
-        deviation = (self.price * self.variance.sqrt()).clamp_min_(1e-12)
-        return self.density * self.env.retained[self.t] / deviation
-
-    @cached_property
-    def worth(self) -> Tensor:
-        """Of one share, discounted."""
-        return self.price * self.discount
-
-    @cached_property
-    def features(self) -> Tensor:
-        return self._features(4 * self.delta - 2 * self.env.sign, 5 * self.density - 1)
-
-
-class OneDate:
-    """A situation's parts at one of its dates."""
-
-    def __init__(self, whole: Moment, t: int) -> None:
-        self.whole, self.t = whole, t
-
-    def __getattr__(self, name: str) -> Tensor | None:
-        part = getattr(self.whole, name)
-        axis = -self.whole.env.times.ndim - (name in ("features", "terms", "state", "limits"))
-        return None if part is None else part.select(axis, self.whole.index(self.t))
+        option, clock = self.contract, self.contract.clock[self.t]
+        reach = (self.variance + (option.width / 10) ** 2).sqrt_()
+        columns = [
+            2 * clock - 1,
+            3 * clock.sqrt() - 2,
+            (self.level - option.centre[option.steps // 2]).div_(option.width).clamp_(-6, 6),
+            (self.level / reach).clamp_(-4, 4),
+            *self.own_features(),
+            *self.context.unbind(-1),
+        ]
+        return torch.stack([column.expand_as(self.level) for column in columns]).movedim(0, -1)

@@ -1,6 +1,6 @@
-"""An option in a market, at its dates: what the exercise and the hedging problem share."""
+"""The paths of a contract in its market: what the exercise and the hedging problem share."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import copy
 from typing import Generic, Self, TypeVar
@@ -10,54 +10,37 @@ from torch import Generator, Tensor
 
 from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import Problem
-from qrl.config.options import PAYOFFS
-from qrl.contracts.option import Moment
-from qrl.contracts.underlyings import underlying_of
-from qrl.envs.protocol import Dates
+from qrl.contracts.protocol import Contract, Dates
 from qrl.numerics.blocks import block_size
 from qrl.numerics.quadrature import Quadrature
 from qrl.simulators.protocol import Simulator
+from qrl.simulators.state import State
 
-EXPLORING_SPREAD = 0.5  # of the log price's deviation at expiry
-SMALLEST_WIDTH = 0.02
-
-Seen = TypeVar("Seen", bound=Moment)
+Obs = TypeVar("Obs", covariant=True)
 
 
-def market_of(problem: Problem, dates: list[float], device: torch.device) -> Simulator:
-    model = SIMULATORS[problem.simulator.name].load()
-    return model.build(problem.simulator, problem.env.strike, dates, device)
+def market_of(problem: Problem, device: torch.device) -> Simulator:
+    """The problem's simulator, with prices in units of the strike."""
+    contract, config = problem.env, problem.simulator
+    model: type[Simulator] = SIMULATORS[config.name].load()
+    return model.build(config, contract.strike, contract.schedule(config).times, device)
 
 
-class Contract(Generic[Seen]):
-    """Prices are in units of the strike, and `times` is (steps + 1, *contracts, 1)."""
+class ContractPaths(ABC, Generic[Obs]):
+    """States are packed into one tensor, (..., *contracts, paths, factors)."""
 
-    situation: type[Seen]
+    def __init__(self, contract: Contract) -> None:
+        self.contract, self.market = contract, contract.market
+        self.times, self.steps, self.device = contract.times, contract.steps, contract.times.device
+        self.factors, self.noises = contract.initial.packed.shape[-1], contract.market.noises
+        self.rounding = contract.rounding()
+        self.contracts, self.block = self.times[0].numel(), block_size(self.device)
 
-    def __init__(self, market: Simulator, payoff: str, times: Tensor) -> None:
-        self.market, self.payoff, self.sign = market, payoff, PAYOFFS[payoff].sign
-        self.underlying = underlying = underlying_of(payoff, market)
-        self.times, self.device, self.steps = times, times.device, len(times) - 1
-        self.factors, self.noises = market.initial.shape[-1], market.noises
-        self.contracts, self.block = times[0].numel(), block_size(self.device)
-        self.lognormal = underlying.lognormal
+    @abstractmethod
+    def observe(self, t: Dates, state: Tensor) -> Obs: ...
 
-        maturity, self.dt = times[-1], times.diff(dim=0)
-        self.left = (maturity - times).float()
-        self.clock = self.left / maturity.clamp_min(1e-12).float()
-        self.discount = torch.exp(-market.rate * times).float()
-        self.rate_time = (market.rate * maturity).float()
-        self.yield_time = (market.rate * times + underlying.dividend * (maturity - times)).float()
-
-        # Where the paths go, so that learners' inputs and targets are about one on any contract.
-        level, context = underlying.describe(market.initial)
-        variance = underlying.variance(market.initial, context, times)
-        growth = (market.growth + market.dividend).mean(-1) - underlying.dividend
-        self.deviation = variance[-1].sqrt()
-        self.width = self.deviation.clamp_min(SMALLEST_WIDTH).float()
-        self.centre = (level + growth * times - variance / 2).float()
-        self.spread = (variance + (EXPLORING_SPREAD * self.width) ** 2).sqrt().float()
-        self.reach = self.width * (self.clock + 0.01).sqrt()
+    def example(self) -> Obs:
+        return self.observe(0, self.start(1))
 
     @property
     def cost(self) -> int:
@@ -66,62 +49,58 @@ class Contract(Generic[Seen]):
 
     @property
     def draws(self) -> int:
-        if self.lognormal:
+        """How many successors of a state give a close estimate of a mean over them."""
+        if self.contract.lognormal:
             return 8
-        return {1: 32, 2: 64}.get(self.underlying.drivers, 256)
+        return {1: 32, 2: 64}.get(self.contract.drivers, 256)
 
-    def rounding(self) -> float:
-        """About how much of the strike single precision may lose along a path."""
-        exponents = self.rate_time.abs() + self.yield_time.abs().amax(0)
-        return 2**-24 * (math.sqrt(self.steps) + float(exponents.max()))
+    def named(self, state: Tensor) -> State:
+        return self.contract.initial.like(state)
 
     def start(self, paths: int) -> Tensor:
-        initial = self.market.initial.float()
+        initial = self.contract.initial.packed.float()
         return initial.expand(*initial.shape[:-2], paths, -1)
 
     def exploring_starts(self, paths: int, rng: Generator) -> Tensor:
-        return self.market.exploring_starts(paths, EXPLORING_SPREAD * self.width, rng)
+        return self.contract.exploring_starts(paths, rng).packed
 
-    def observe(self, t: Dates, state: Tensor) -> Seen:
-        return self.situation(self, t, state)
-
-    def example(self) -> Seen:
-        return self.observe(0, self.start(1))
-
-    def adopt(self, state: Tensor, source: Simulator) -> Tensor:
-        """A state of another model as one of this, which must have no context to be told."""
-        if type(source) is type(self.market):
+    def adopt(self, state: Tensor, source: Contract) -> Tensor:
+        """Convert a state from another simulator. Only the prices and the memory carry over."""
+        if type(source.market) is type(self.market):
             return state
-        initial, assets = self.market.initial.float(), self.market.assets
-        return self.market.shifted(initial, state[..., :assets] - initial[..., :assets])
-
-    def advance(self, t: Dates, state: Tensor, noise: Tensor) -> Tensor:
-        return self.market.step(state, noise, self.dt[t])
+        theirs = source.initial.like(state)
+        memory = {name: theirs[name] for name in theirs.names[len(source.market.initial.names) :]}
+        return self.contract.initial.float().replace(theirs.log_prices, **memory).packed
 
     def noise(self, steps: int, state: Tensor, rng: Generator) -> Tensor:
         shape = (steps, *state.shape[:-1], self.noises)
         return torch.randn(shape, generator=rng, device=self.device)
 
+    def advance(self, t: Dates, state: Tensor, noise: Tensor) -> Tensor:
+        return self.contract.advance(t, self.named(state), noise).packed
+
     def path(self, first: int, state: Tensor, noise: Tensor) -> Tensor:
-        return self.market.path(state, noise, self.dt[first : first + len(noise)])
+        return self.contract.path(first, self.named(state), noise).packed
 
     def walk(self, first: int, steps: int, state: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
+        """`state` at date `first` and the states that follow it, and the noise that led to them."""
         noise = self.noise(steps, state, rng)
         return self.path(first, state, noise), noise
 
     def quadrature(self, draws: int) -> Quadrature:
-        drivers, mirrored = self.underlying.drivers, self.market.discrete
+        drivers, mirrored = self.contract.drivers, self.market.discrete
         return Quadrature(draws, self.noises, drivers, self.device, mirrored)
 
     def successors(
         self, t: slice, state: Tensor, rule: Quadrature, rng: Generator
-    ) -> Iterator[tuple[Seen, Tensor]]:
+    ) -> Iterator[tuple[Obs, Tensor]]:
+        """Draws of each state's next one, along a new first axis, a block of paths at a time."""
         states = self.block * min(self.noises, 4) // self.noises
         for part in state.split(max(states // (rule.draws * state.shape[:-2].numel()), 1), -2):
             noise, weights = rule.draw(part.shape[:-1], rng)
-            yield self.after(t, part, self.underlying.orient(noise), weights)
+            yield self.after(t, part, self.contract.orient(noise), weights)
 
-    def after(self, t: slice, state: Tensor, noise: Tensor, weights: Tensor) -> tuple[Seen, Tensor]:
+    def after(self, t: slice, state: Tensor, noise: Tensor, weights: Tensor) -> tuple[Obs, Tensor]:
         """The successors that these draws of the noise lead to, and their weights."""
         return self.observe(slice(t.start + 1, t.stop + 1), self.advance(t, state, noise)), weights
 
@@ -130,5 +109,6 @@ class Contract(Generic[Seen]):
         if not (market := self.market.with_half_the_step()):
             return None
         finer = copy(self)
-        finer.market, finer.noises = market, market.noises
+        finer.contract, finer.market, finer.noises = copy(self.contract), market, market.noises
+        finer.contract.market = market
         return finer

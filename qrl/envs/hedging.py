@@ -1,21 +1,91 @@
-"""Sell a European option, and choose the shares to hold at each date until it expires.
+"""What a hedger may see and ask of the problem in qrl.problems.hedging.env."""
 
-Amounts are in units of the strike and discounted to today. A share that is held over a step gains
-move = D' S' exp(q dt) - D S, and a trade costs cost * D S |change in the position|. The seller's
-loss is the payoff plus the costs, less the gains.
-"""
-
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from qrl.contracts.option import HedgingObservation
+from qrl.contracts.option import Option, OptionObservation
+from qrl.contracts.protocol import Dates
+from qrl.envs.contract_paths import ContractPaths
+from qrl.numerics.black_scholes import standardised
 
-if TYPE_CHECKING:
-    from qrl.problems.hedging.env import HedgingEnv
+
+class Objective(Protocol):
+    """The keys of env=hedging that say what a hedge is to achieve."""
+
+    @property
+    def objective(self) -> str: ...
+
+    @property
+    def level(self) -> float: ...
+
+    @property
+    def cost(self) -> float: ...
+
+    @property
+    def hedge(self) -> str: ...
+
+
+class HedgingObservation(OptionObservation):
+    def __init__(self, env: "Hedging", t: Dates, state: Tensor) -> None:
+        super().__init__(env.contract, t, state)
+        self.env = env
+
+    @cached_property
+    def d1(self) -> Tensor:
+        option = self.contract
+        return standardised(self.level, self.variance, option.rate_time, option.yield_time[self.t])
+
+    @cached_property
+    def delta(self) -> Tensor:
+        """Black-Scholes's, at the variance that is expected from here."""
+        sign = self.contract.sign
+        return torch.special.ndtr(sign * self.d1).mul_(sign * self.env.retained[self.t])
+
+    @cached_property
+    def density(self) -> Tensor:
+        """The normal density at d1."""
+        return self.d1.square().div_(-2).exp_().mul_((2 * torch.pi) ** -0.5)
+
+    @cached_property
+    def gamma(self) -> Tensor:
+        deviation = (self.price * self.variance.sqrt()).clamp_min_(1e-12)
+        return self.density * self.env.retained[self.t] / deviation
+
+    @cached_property
+    def worth(self) -> Tensor:
+        """The price of one share, discounted to today."""
+        return self.price * self.discount
+
+    def own_features(self) -> list[Tensor]:
+        return [4 * self.delta - 2 * self.contract.sign, 5 * self.density - 1]
+
+
+class Hedging(ContractPaths[HedgingObservation]):
+    """The hedging problem as a learner sees it. Tables are (steps + 1, 1), or a row less."""
+
+    contract: Option
+    config: Objective
+    risk_aversion: float  # for each unit of the strike
+    retained: Tensor  # how much of a share is left at expiry, once its yield is paid out
+    excess_growth: Tensor  # of a share over each step, with its yield and less interest, in the log
+    weight: Tensor  # of each step's variance in the qlbs ask
+    knee: float  # the worth of a share above which a learned position tapers
+    from_delta: bool  # whether qlbs_dp corrects delta, or a fixed outline of the payoff
+    aversion: float  # the entropic risk aversion that the objective amounts to
+    band_scale: float  # about how far from delta a good position may be
+
+    @abstractmethod
+    def move(self, t: Dates, worth: Tensor, after: Tensor) -> Tensor:
+        """What a share gains over the step from t, given its worth then and after."""
+
+    @abstractmethod
+    def mean_move(self, obs: HedgingObservation) -> Tensor:
+        """The mean of that, given the state at the step's start."""
 
 
 def taper(worth: Tensor, knee: float) -> Tensor:
@@ -44,7 +114,7 @@ def follow(low: Tensor, high: Tensor, held: Tensor) -> Tensor:
 class Paths:
     """States at all the dates, and what does not depend on the hedge. Steps are (steps, paths)."""
 
-    env: "HedgingEnv"
+    env: Hedging
     states: Tensor
 
     @cached_property
@@ -68,10 +138,10 @@ class Paths:
     def option_surprise(self) -> Tensor:
         """A change with mean zero that is close to that in the option's value."""
         env, before = self.env, self.before
-        if not env.lognormal:
+        if not env.contract.lognormal:
             return before.delta * self.share_surprise
-        excess = (env.market.growth + env.market.dividend - env.market.rate) * env.dt
-        return self.obs.european[1:] - before.european_at(before.level + excess.float())
+        drifted = before.level + env.excess_growth.float()
+        return self.obs.european[1:] - before.european_at(drifted)
 
     def trades(self, positions: Tensor) -> Tensor:
         return positions.diff(dim=0, prepend=torch.zeros_like(positions[:1]))
@@ -92,7 +162,17 @@ class Paths:
         return torch.addcmul(self.option_surprise, positions, self.share_surprise, value=-1)
 
 
-def hedge_of(view: Any, policy: Any, paths: Paths) -> Tensor:
+class HedgeView(Protocol):
+    """A form of the problem that a policy was learned on."""
+
+    @property
+    def hedging(self) -> Hedging: ...
+
+    def positions(self, policy: Any, t: slice, state: Tensor, held: Tensor) -> Tensor:
+        """What the policy holds at each of a run of dates, given what was held before them."""
+
+
+def hedge_of(view: HedgeView, policy: object, paths: Paths) -> Tensor:
     """A policy's positions from a flat start. It sees the states as its own env would."""
-    states = view.contract.adopt(paths.states[:-1], paths.env.market)
-    return view.positions(policy, paths.before.t, states, torch.zeros_like(states[0, :, 0]))
+    states = view.hedging.adopt(paths.states[:-1], paths.env.contract)
+    return view.positions(policy, slice(0, len(states)), states, torch.zeros_like(states[0, :, 0]))

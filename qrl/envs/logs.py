@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from qrl.envs.hedging import Paths
-from qrl.problems.hedging.env import HedgingEnv
+from qrl.envs.hedging import Hedging, Paths
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,15 @@ class Terms:
     knee: float  # the worth of a share above which a learned position tapers
 
     @classmethod
-    def of(cls, env: HedgingEnv) -> "Terms":
+    def of(cls, env: Hedging) -> "Terms":
         return cls(
-            env.sign, env.steps, env.device, env.discount, env.retained, env.risk_aversion, env.knee
+            env.contract.sign,
+            env.steps,
+            env.device,
+            env.contract.discount,
+            env.retained,
+            env.risk_aversion,
+            env.knee,
         )
 
 

@@ -12,9 +12,8 @@ from typing import Protocol
 import torch
 from torch import Generator, Tensor
 
+from qrl.contracts.protocol import Dates
 from qrl.numerics.quadrature import Quadrature
-
-Dates = int | slice | Tensor
 
 
 class Observation(Protocol):
@@ -118,13 +117,26 @@ class Env(Protocol):
 class StoppingObservation(Observation, Protocol):
     """An observation of a stopping problem, with the parts that its value is made of.
 
-    The value of holding is `control + excess`. The control is a martingale that is known in closed
-    form, or zero. A learner estimates the excess, as `base` plus `scale` times its own function.
+    The value of holding, with the date's flow, is `control + excess`. The control is a martingale
+    that is known in closed form, or zero. A learner estimates the excess, as `base` plus `scale`
+    times its own function.
     """
 
     @property
     def gain(self) -> Tensor:
-        """The payoff less the control. Exercise can be right only where this is positive."""
+        """The payoff less the control."""
+
+    @property
+    def exercise_value(self) -> Tensor:
+        """The gain where the terms allow exercise, and minus infinity elsewhere."""
+
+    @property
+    def floor(self) -> float:
+        """The least that the excess can be. Exercise can be right only for a gain above it."""
+
+    @property
+    def flow(self) -> Tensor | None:
+        """What holding earns on this date itself, if the contract has flows."""
 
     @property
     def base(self) -> Tensor:

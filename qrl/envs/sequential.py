@@ -10,8 +10,9 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.job import Problem
-from qrl.envs.protocol import Behaviour, Dates, Episodes
-from qrl.numerics.blocks import block_size
+from qrl.contracts.protocol import Dates
+from qrl.envs.protocol import Behaviour, Episodes
+from qrl.numerics.blocks import block_size, drawn_ahead
 
 Decide = Callable[[int, Tensor], Tensor]  # the orders at a date, given the states
 
@@ -137,6 +138,10 @@ class Sequential(ABC):
     def view(self, need: str) -> Self:
         return self
 
+    def step_by_step(self, problem: Problem) -> Self:
+        """The problem as Gymnasium plays it."""
+        return self
+
     def observe(self, t: Dates, state: Tensor) -> "SequentialObservation":
         return SequentialObservation(self, t, state)
 
@@ -176,29 +181,29 @@ class Sequential(ABC):
             actions.append(behaviour(self.observe(t, state)))
             return self.order(t, state, actions[-1])
 
-        # No action changes the noise, so that of many rounds is drawn in one go.
-        together = max(block_size(self.device) // (paths * self.steps), 1)
-        for done in range(0, rounds, together):
-            starts, noises = self.draw(paths * min(together, rounds - done), rng, True)
-            for start, noise in zip(starts.split(paths), noises.split(paths, 1), strict=True):
-                actions.clear()
-                played = self.roll(decide, start, noise)
-                obs = self.observe(slice(0, self.steps + 1), played.states)
-                rivals = self.alternatives(played) if self.shaping else []
-                others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
-                episodes = Episodes(
-                    obs,
-                    torch.stack(actions),
-                    played.rewards.reward,
-                    others,
-                    self.likelihood(played),
-                )
-                potential = self.potential(obs.t, obs.state)
-                after = episodes.expected(lambda of: self.potential(of.t, of.state), potential[1:])
-                reward = self.training_reward(played.rewards, potential[:-1], after)
-                if not self.shaping:
-                    reward = reward * episodes.own_weight  # it depends on which state came
-                yield replace(episodes, reward=reward)
+        def draw(count: int) -> tuple[Tensor, Tensor]:
+            return self.draw(count, rng, True)
+
+        together = block_size(self.device) // (paths * self.steps)
+        for start, noise in drawn_ahead(draw, paths, rounds, together):
+            actions.clear()
+            played = self.roll(decide, start, noise)
+            obs = self.observe(slice(0, self.steps + 1), played.states)
+            rivals = self.alternatives(played) if self.shaping else []
+            others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
+            episodes = Episodes(
+                obs,
+                torch.stack(actions),
+                played.rewards.reward,
+                others,
+                self.likelihood(played),
+            )
+            potential = self.potential(obs.t, obs.state)
+            after = episodes.expected(lambda of: self.potential(of.t, of.state), potential[1:])
+            reward = self.training_reward(played.rewards, potential[:-1], after)
+            if not self.shaping:
+                reward = reward * episodes.own_weight  # it depends on which state came
+            yield replace(episodes, reward=reward)
 
 
 class SequentialObservation:

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from qrl.config.job import Problem
-from qrl.envs.protocol import Dates
+from qrl.contracts.option import Option
+from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Sequential
 from qrl.problems.execution.env import ExecutionEnv
 from qrl.problems.exercise.env import ExerciseEnv
@@ -45,8 +46,8 @@ def as_it_was(env: View) -> View:
     """The env through which such a policy sees states and acts."""
     if isinstance(env, ExecutionEnv | MarketMakingEnv) and (old := EARLIER.get(type(env))):
         return cast(View, old(env.problem, env.device))
-    if isinstance(env, ExerciseEnv):
-        env.measure(largest_growth=math.inf)
+    if isinstance(env, ExerciseEnv) and isinstance(env.contract, Option):
+        env.contract.set_scale(largest_growth=math.inf)
     if isinstance(env, HedgingEnv):
         env.knee, env.from_delta = math.inf, False
     return env

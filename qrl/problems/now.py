@@ -1,28 +1,32 @@
 """The state that the `now` keys describe, checked against what a policy was trained on."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from qrl.config.job import JobConfig, Problem
-from qrl.envs.contract_paths import Contract, market_of
+from qrl.contracts.option import Option
+from qrl.envs.contract_paths import ContractPaths, market_of
 from qrl.errors import BadInput
 
 REACH = 3.5  # deviations of the training paths, beyond which a policy has seen next to none
 
 
-def state_now(config: JobConfig, problem: Problem, env: Contract[Any]) -> tuple[int, Tensor]:
+def state_now(
+    config: JobConfig, problem: Problem, env: ContractPaths[object]
+) -> tuple[int, Tensor]:
     """The policy's date that is nearest in time, and the state as a batch of one."""
     now, market, contract = config.now, problem.simulator, problem.env
+    if not isinstance(option := env.contract, Option):
+        raise BadInput(f"the now keys cannot describe the memory of env.payoff={contract.payoff}.")
     left = contract.maturity if now.time_left is None else now.time_left
     if left > contract.maturity * (1 + 1e-3):
         raise BadInput(
             f"now.time_left={left:g} is outside what the policy was trained for: "
             f"its option has {contract.maturity:g} years at most."
         )
-    t = int((env.left[: -1 if left else None, 0] - left).abs().argmin())
+    t = int((option.left[: -1 if left else None, 0] - left).abs().argmin())
     if now.vol is not None:
         usual = market.typical_vol(contract.maturity)
         if market.one_factor:
@@ -40,11 +44,11 @@ def state_now(config: JobConfig, problem: Problem, env: Contract[Any]) -> tuple[
         raise BadInput(f"now.spot needs {len(market.spots)} prices, one for each asset.")
     market = replace(market, spot=spots if len(spots) > 1 else spots[0])
     there = Problem(contract, market if now.vol is None else market.at_vol(now.vol))
-    state = market_of(there, env.times[:, 0].tolist(), env.device).initial.float()
-    centre, reach = float(env.centre[t]), REACH * float(env.spread[t])
+    state = market_of(there, env.device).initial.packed.float()
+    centre, reach = float(option.centre[t]), REACH * float(option.spread[t])
     # The largest of many prices drifts up from where any one of them is expected.
     above = reach * (1 + (len(spots) > 1))
-    if not centre - reach <= float(env.observe(t, state).level) <= centre + above:
+    if not centre - reach <= float(option.observe(t, state).level) <= centre + above:
         low, high = (
             contract.strike * torch.tensor([centre - reach, centre + above], device="cpu").exp()
         )

@@ -8,14 +8,16 @@ its bias when its step is halved, so twice the difference bounds it.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from qrl.envs.contract_paths import Contract
+from qrl.envs.contract_paths import ContractPaths
 from qrl.numerics.estimates import Array, Estimate, SampleSize, estimate, mean_and_error
+
+Obs = TypeVar("Obs")
 
 DRAWS = 16  # of each step's noise; more of them cost as much as they save in paths
 FEWEST_PATHS = 128
@@ -26,12 +28,12 @@ Visits = Callable[[int, Generator], Iterator[tuple[slice, Tensor, Tensor]]]
 
 
 @dataclass(frozen=True)
-class StepError:
+class StepError(Generic[Obs]):
     """What halving the time step adds to the mean of `value`, a function of an observation."""
 
-    env: Contract[Any]
-    finer: Contract[Any]
-    value: Callable[[Any], Tensor]
+    env: ContractPaths[Obs]
+    finer: ContractPaths[Obs]
+    value: Callable[[Obs], Tensor]
     visits: Visits
 
     @property
@@ -63,7 +65,7 @@ class StepError:
         return Estimate(*mean_and_error(sums, paths), paths)
 
 
-def time_step_bias(error: StepError, stderr: float, effort: float, rng: Generator) -> float:
+def time_step_bias(error: StepError[Obs], stderr: float, effort: float, rng: Generator) -> float:
     """A bound on the bias. `stderr` is the standard error of the figure that has it."""
     most = int(WORK * effort / (error.env.steps * error.env.cost))
     goal = SampleSize(FEWEST_PATHS, most, lambda mean: np.maximum(stderr / 2, abs(mean) / 4))

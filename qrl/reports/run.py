@@ -18,6 +18,7 @@ MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
 # the benchmark that its label is for.
 METRICS = {
     "shortfall": ("The policy's exact shortfall", MONEY),
+    "lower": ("Lower bound", MONEY),
     "on_dates": ("Learned, before extrapolating", MONEY),
     "extrapolation_error": ("Allowed for extrapolating", MONEY),
     "time_step_error": ("Allowed for the time step", MONEY),

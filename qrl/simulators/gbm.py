@@ -3,15 +3,30 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from qrl.config.simulators import GbmConfig
+from qrl.config.simulators import GbmConfig, Market
+from qrl.simulators.curves import Curve
 from qrl.simulators.protocol import Simulator, double
 from qrl.simulators.regime import Regime
+from qrl.simulators.state import State
+
+
+@dataclass(frozen=True)
+class TermVols:
+    """Implied vols at some times, as a clock that runs at the forward variance over `unit`^2."""
+
+    times: Tensor
+    vols: Tensor
+    unit: Tensor  # the largest of the vols
+    clock: Curve
+
+    @classmethod
+    def of(cls, times: Tensor, vols: Tensor) -> "TermVols":
+        unit = vols.max().clamp_min(1e-12)
+        return cls(times, vols, unit, Curve.through(times, (vols / unit) ** 2))
 
 
 @dataclass(frozen=True)
@@ -19,13 +34,15 @@ class Gbm(Simulator):
     lognormal = True
 
     vol: Tensor  # (..., assets)
+    term: TermVols | None = None  # if the vol varies with time; all the assets then share it
     common: float = 0.0  # a correlation that all pairs share, which costs one more normal
     mixing: Tensor | None = None  # or the root of any correlation matrix: (noises, assets)
 
     @classmethod
     def build(
-        cls, config: GbmConfig, unit: float, dates: Sequence[float], device: torch.device
+        cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Gbm":
+        assert isinstance(config, GbmConfig)
         correlation, common, mixing = double(config.correlation, device), 0.0, None
         if isinstance(config.correlation, tuple) or config.correlation < 0:
             matrix = correlation.expand(config.assets, config.assets).clone().fill_diagonal_(1)
@@ -33,9 +50,13 @@ class Gbm(Simulator):
             mixing = (directions * variances.clamp_min(0).sqrt()).T.flip(0).float()
         elif config.assets > 1:
             common = config.correlation
+        term = TermVols.of(*double(config.term_vols, device).T) if config.term_vols else None
         return cls(
             **cls.basics(config, unit, device),
-            vol=double(config.each(config.vol), device),
+            vol=term.unit.expand(config.assets)
+            if term
+            else double(config.each(config.vol), device),
+            term=term,
             noises=config.assets + (common > 0),
             common=common,
             mixing=mixing,
@@ -43,19 +64,19 @@ class Gbm(Simulator):
 
     @classmethod
     def stack(cls, models: Sequence["Gbm"]) -> "Gbm":
-        """Models of one asset, along a leading axis of contracts."""
-        shapes = {
-            "initial": (1, 1),
-            "rate": (1,),
-            "dividend": (1, 1),
-            "growth": (1, 1),
-            "vol": (1, 1),
-        }
-        fields: dict[str, Any] = {
-            name: torch.stack([getattr(model, name) for model in models]).view(-1, *shape)
-            for name, shape in shapes.items()
-        }
-        return cls(noises=1, **fields)
+        """Models of one asset, each with flat curves, along a leading axis of contracts."""
+
+        def stacked(tensors: list[Tensor]) -> Tensor:
+            return torch.stack(tensors).view(-1, 1, 1)
+
+        return cls(
+            initial=State(stacked([model.initial.packed for model in models])),
+            rates=Curve(stacked([model.rates.level for model in models])[..., 0]),
+            yields=Curve(stacked([model.yields.level for model in models])),
+            drift=None,
+            noises=1,
+            vol=stacked([model.vol for model in models]),
+        )
 
     @staticmethod
     def moves(config: GbmConfig, signalled: bool, device: torch.device) -> Regime:
@@ -78,23 +99,23 @@ class Gbm(Simulator):
             return torch.cat([shared, math.sqrt(1 - self.common) * risk], -1)
         return risk
 
-    @cached_property
-    def _per_year(self) -> tuple[Tensor, Tensor]:
-        """The drift and the variance of the log prices."""
-        variance = self.vol**2
-        return (self.growth - variance / 2).float(), variance.float()
+    def variance_time(self, t: Tensor, dt: Tensor) -> Tensor:
+        return self.term.clock.over(t, dt).relu() if self.term else dt
 
-    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        (drift, variance), dt = self._per_year, dt[..., None].float()
-        width = (variance * dt).sqrt_()
-        return torch.addcmul(torch.addcmul(state, drift, dt), self.correlate(noise), width)
+    def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        return self.vol**2 * self.variance_time(t, dt)[..., None]
 
-    def path(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        moves = self.step(state.new_zeros(()), noise, dt)
-        return torch.cat([state[None], moves]).cumsum_(0)
+    def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
+        variance = self.variance(t, dt, state)
+        mean = state.log_prices + torch.sub(self.growth(t, dt), variance, alpha=0.5).float()
+        return state.replace(torch.addcmul(mean, self.correlate(noise), variance.sqrt().float()))
 
-    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
-        return self.vol**2 * horizon[..., None]
+    def path(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
+        moves = self.step(t, dt, State(state.packed.new_zeros(1)), noise).packed
+        return state.replace(torch.cat([state.log_prices[None], moves]).cumsum_(0))
 
     def more_volatile(self, by: Tensor) -> "Gbm":
-        return replace(self, vol=(self.vol + by[..., None]).view_as(self.vol))
+        if not self.term:
+            return replace(self, vol=(self.vol + by[..., None]).view_as(self.vol))
+        term = TermVols.of(self.term.times, (self.term.vols + by).abs())
+        return replace(self, vol=term.unit.expand_as(self.vol), term=term)

@@ -13,16 +13,17 @@ from functools import partial
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import HestonConfig
+from qrl.config.simulators import HestonConfig, Market
 from qrl.numerics.bridge import count_parts, spread_over_parts
 from qrl.simulators.protocol import Simulator, double
+from qrl.simulators.state import State
 
 SWITCH = 1.5  # the squared coefficient of variation above which v' is drawn from an exponential
 
 
 @dataclass(frozen=True)
 class Heston(Simulator):
-    """The state is (log S, v)."""
+    """Beside the price, the state has its `variance` v."""
 
     kappa: Tensor
     theta: Tensor
@@ -32,12 +33,13 @@ class Heston(Simulator):
 
     @classmethod
     def build(
-        cls, config: HestonConfig, unit: float, dates: Sequence[float], device: torch.device
+        cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Heston":
+        assert isinstance(config, HestonConfig)
         tensor = partial(double, device=device)
         typical = max(config.typical_vol(dates[-1]) ** 2, 1e-4)
         return cls(
-            **cls.basics(config, unit, device, config.v0),
+            **cls.basics(config, unit, device, variance=config.v0),
             kappa=tensor(max(config.kappa, 1e-6)),
             theta=tensor(config.theta),
             xi=tensor(max(config.xi, 1e-9)),
@@ -49,7 +51,7 @@ class Heston(Simulator):
     def with_half_the_step(self) -> "Heston":
         return replace(self, noises=2 * self.noises - 1)
 
-    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
+    def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
         kappa, theta, xi, rho = self.kappa, self.theta, self.xi, self.rho
         h = dt / (noise.shape[-1] - 1)
         decay, span = torch.exp(-kappa * h), -torch.expm1(-kappa * h) / kappa
@@ -63,7 +65,7 @@ class Heston(Simulator):
         )
         xi, bridge, loading, rho = xi.float(), bridge.float(), loading.float(), rho.float()
 
-        level, v = state.unbind(-1)
+        level, v = state.log_prices[..., 0], state["variance"]
         move, own = torch.zeros_like(level), torch.zeros_like(level)
         for z in spread_over_parts(noise[..., 1:]):
             mean = torch.addcmul(floor, v, decay).clamp_min_(1e-12)
@@ -76,28 +78,29 @@ class Heston(Simulator):
             move = move + surprise * tilt - cumulant
             v = torch.addcmul(mean, surprise, xi).relu_()
         own.relu_()
-        carry = (self.growth[..., 0] * dt).float()
+        carry = (self.growth(t, dt)[..., 0]).float()
         level = (level + carry + move).sub_(own, alpha=0.5).addcmul_(own.sqrt(), noise[..., 0])
-        return torch.stack([level, v], -1)
+        return state.replace(level[..., None], variance=v)
 
-    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
-        span = -torch.expm1(-self.kappa * horizon.double()) / self.kappa
-        rest = (self.theta * (horizon - span)).relu()
-        return torch.addcmul(rest.to(state.dtype), state[..., 1], span.to(state.dtype))[..., None]
+    def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        span = -torch.expm1(-self.kappa * dt.double()) / self.kappa
+        rest = (self.theta * (dt - span)).relu()
+        return torch.addcmul(
+            rest.to(state.packed.dtype), state["variance"], span.to(state.packed.dtype)
+        )[..., None]
 
-    def context(self, state: Tensor) -> Tensor:
-        ratio = state[..., 1] / self.typical.to(state.dtype)
+    def context(self, state: State) -> Tensor:
+        ratio = state["variance"] / self.typical.to(state.packed.dtype)
         return ratio.add_(0.25).log_().clamp_max_(4).div_(1.5)[..., None]
 
     def more_volatile(self, by: Tensor) -> "Heston":
-        level, v = self.initial.unbind(-1)
-        return replace(self, initial=torch.stack([level, (v.sqrt() + by) ** 2], -1))
+        variance = (self.initial["variance"].sqrt() + by) ** 2
+        return replace(self, initial=self.initial.replace(variance=variance))
 
-    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> State:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)
-        level, v = self.initial.unbind(-1)
-        vol = v.sqrt() + 0.25 * self.typical.sqrt() * shifts[1]
-        return torch.stack([level + spread * shifts[0], vol**2], -1).float()
+        vol = self.initial["variance"].sqrt() + 0.25 * self.typical.sqrt() * shifts[1]
+        return self.initial.shifted((spread * shifts[0])[:, None]).replace(variance=vol**2).float()
 
 
 def _surprise(

@@ -7,22 +7,24 @@ is recentred, so that the price grows at the configured rate whatever the histor
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import HistoryConfig
+from qrl.config.simulators import HistoryConfig, Market
 from qrl.errors import BadInput
 from qrl.numerics.bridge import spread_over_parts
 from qrl.simulators.changes import LAGS, PriceTape
 from qrl.simulators.protocol import Simulator, double
+from qrl.simulators.state import State
 
 LARGEST_DAILY_VOL, NODES = 0.25, 256
 
 
 @dataclass(frozen=True)
 class History(Simulator):
-    """The state is (log S, the variance of the next day's return)."""
+    """Beside the price, the state has the `variance` of the next day's return."""
 
     omega: float
     alpha: float
@@ -35,8 +37,9 @@ class History(Simulator):
 
     @classmethod
     def build(
-        cls, config: HistoryConfig, unit: float, dates: Sequence[float], device: torch.device
+        cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "History":
+        assert isinstance(config, HistoryConfig)
         garch, year = config.history.garch, config.days_a_year
         shocks = double(garch.shocks, device).sort().values
         vols = (LARGEST_DAILY_VOL / NODES * double(range(NODES + 2), device)).clamp_min(1e-5)
@@ -44,8 +47,8 @@ class History(Simulator):
         today = config.vol**2 / year
         variances = double(garch.variances, device)
         return cls(
-            **cls.basics(config, unit, device, today),
-            noises=math.ceil(round(dates[-1] * year) / (len(dates) - 1)),
+            **cls.basics(config, unit, device, variance=today),
+            noises=max(1, *(round((later - earlier) * year) for earlier, later in pairwise(dates))),
             omega=garch.omega,
             alpha=garch.alpha,
             beta=garch.beta,
@@ -61,9 +64,9 @@ class History(Simulator):
         changes = double(config.history.returns, device).expm1().float() * config.spot
         return Replay(changes[: config.history.split], changes[config.history.split :])
 
-    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
+    def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
         days, count = (dt * self.days_a_year).round().float(), len(self.shocks)
-        level, v = state.unbind(-1)
+        level, v = state.log_prices[..., 0], state["variance"]
         ranks = (
             torch.special.ndtr(spread_over_parts(noise)).mul_(count).long().clamp_max_(count - 1)
         )
@@ -75,27 +78,28 @@ class History(Simulator):
             level = torch.addcmul(level, (vol * shock).sub_(cumulant * v), trading)
             following = (shock.square().mul_(self.alpha).add_(self.beta) * v).add_(self.omega)
             v = torch.lerp(v, following.clamp_max_(LARGEST_DAILY_VOL**2), trading)
-        return torch.stack([level + (self.growth[..., 0] * dt).float(), v], -1)
+        return state.replace(level[..., None] + self.growth(t, dt).float(), variance=v)
 
-    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
-        reversion, days = max(1 - self.alpha - self.beta, 1e-6), horizon.double() * self.days_a_year
+    def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        reversion, days = max(1 - self.alpha - self.beta, 1e-6), dt.double() * self.days_a_year
         span = -torch.expm1(math.log(max(1 - reversion, 1e-9)) * days) / reversion
         rest = (self.omega * (days - span) / reversion).relu()
-        return torch.addcmul(rest.to(state.dtype), state[..., 1], span.to(state.dtype))[..., None]
+        return torch.addcmul(
+            rest.to(state.packed.dtype), state["variance"], span.to(state.packed.dtype)
+        )[..., None]
 
-    def context(self, state: Tensor) -> Tensor:
-        return (state[..., 1] / self.typical).log_().div_(2).clamp_(-2.5, 2.5)[..., None]
+    def context(self, state: State) -> Tensor:
+        return (state["variance"] / self.typical).log_().div_(2).clamp_(-2.5, 2.5)[..., None]
 
     def more_volatile(self, by: Tensor) -> "History":
-        level, v = self.initial.unbind(-1)
-        v = (v.sqrt() + by / math.sqrt(self.days_a_year)) ** 2
-        return replace(self, initial=torch.stack([level, v], -1))
+        v = (self.initial["variance"].sqrt() + by / math.sqrt(self.days_a_year)) ** 2
+        return replace(self, initial=self.initial.replace(variance=v))
 
-    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> State:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)
-        level, v = self.initial.unbind(-1)
-        v = (v * (self.wander * shifts[1]).exp()).clamp_max(LARGEST_DAILY_VOL**2)
-        return torch.stack([level + spread * shifts[0], v], -1).float()
+        v = self.initial["variance"] * (self.wander * shifts[1]).exp()
+        moved = self.initial.shifted((spread * shifts[0])[:, None])
+        return moved.replace(variance=v.clamp_max(LARGEST_DAILY_VOL**2)).float()
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,19 @@ moving to a state is the normal chance of landing in its cell, and the end cells
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import MarkovChainConfig
+from qrl.config.simulators import Market, MarkovChainConfig
 from qrl.simulators.protocol import Simulator, double
+from qrl.simulators.state import State
 
 
 @dataclass(frozen=True)
 class MarkovChain(Simulator):
-    """The state is (log S, the index of X counted from the middle)."""
+    """Beside the price, the state has the `index` of X, counted from the middle."""
 
     discrete = True
 
@@ -29,8 +30,9 @@ class MarkovChain(Simulator):
 
     @classmethod
     def build(
-        cls, config: MarkovChainConfig, unit: float, dates: Sequence[float], device: torch.device
+        cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "MarkovChain":
+        assert isinstance(config, MarkovChainConfig)
         spacing, reach, dt = config.spacing(dates[-1]), config.states // 2, dates[1] or 1.0
         grid = spacing * double(range(-reach, reach + 1), device)
         moves = grid - grid[:, None]
@@ -38,7 +40,7 @@ class MarkovChain(Simulator):
         below[:, -1] = 1
         chances = below.diff(dim=1, prepend=torch.zeros_like(below[:, :1]))
         return cls(
-            **cls.basics(config, unit, device, 0.0),
+            **cls.basics(config, unit, device, index=0.0),
             noises=1,
             vol=double(config.vol, device),
             spacing=spacing,
@@ -47,25 +49,27 @@ class MarkovChain(Simulator):
             variance_rate=float(chances[reach] @ grid**2) / dt,
         )
 
-    def _drift(self, dt: Tensor) -> Tensor:
-        return (self.growth[..., 0] - self.vol**2 / 2) * dt
+    def _drift(self, t: Tensor, dt: Tensor) -> Tensor:
+        return self.growth(t, dt)[..., 0] - self.vol**2 / 2 * dt
 
-    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        level, index = state.unbind(-1)
-        width = (self.vol * dt.sqrt() / self.spacing).float()
+    def _move(self, state: State, noise: Tensor, deviation: Tensor, drift: Tensor) -> State:
+        index, width = state["index"], (deviation / self.spacing).float()
         moved = torch.addcmul(index, noise[..., 0], width).round_().clamp_(-self.reach, self.reach)
-        level = torch.add(level + self._drift(dt).float(), moved - index, alpha=self.spacing)
-        return torch.stack([level, moved], -1)
+        level = torch.add(
+            state.log_prices[..., 0] + drift.float(), moved - index, alpha=self.spacing
+        )
+        return state.replace(level[..., None], index=moved)
 
-    def mean_return(self, state: Tensor, dt: Tensor) -> Tensor:
-        jump = self.jump[state[..., 1].long() + self.reach]
-        return torch.expm1(jump.log1p_() + self._drift(dt))
+    def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
+        return self._move(state, noise, self.vol * dt.sqrt(), self._drift(t, dt))
 
-    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
-        return self.variance_rate * horizon[..., None]
+    def mean_return(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        jump = self.jump[state["index"].long() + self.reach]
+        return torch.expm1(jump.log1p_() + self._drift(t, dt))
 
-    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
-        # A first move of the chain, of whatever length gives that spread, and without its drift.
+    def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        return self.variance_rate * dt[..., None]
+
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> State:
         noise = torch.randn((paths, 1), generator=rng, device=rng.device)
-        still = replace(self, growth=(self.vol**2 / 2)[None])
-        return still.step(self.initial.float(), noise, (spread / self.vol) ** 2)
+        return self._move(self.initial.float(), noise, spread, torch.zeros_like(spread))

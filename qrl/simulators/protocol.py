@@ -1,63 +1,109 @@
-"""What an env may ask of a market model."""
+"""What a contract or an env may ask of a model of prices."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from typing import ClassVar, Protocol, Self, TypedDict, runtime_checkable
 
 import torch
 from torch import Generator, Tensor
 
 from qrl.config.simulators import Market
+from qrl.simulators.curves import Curve
+from qrl.simulators.state import State
 
 
 def double(values: object, device: torch.device) -> Tensor:
     return torch.tensor(values, dtype=torch.float64, device=device)
 
 
+class Basics(TypedDict):
+    """The fields that every simulator has, but for `noises`."""
+
+    initial: State
+    rates: Curve
+    yields: Curve
+    drift: float | None
+
+
 @dataclass(frozen=True)
 class Simulator(ABC):
-    """A pure, batched market model.
+    """A batched model of a market, with no randomness of its own: each step is given its noise.
 
-    A state is (..., paths, factors) in single precision. Its first `assets` factors are log prices,
-    in the unit that the model was built with. Parameters and `dt` broadcast against (..., paths),
-    so they may carry a leading axis of contracts.
+    States are in single precision, and times, in years, in double. Times and parameters broadcast
+    against (..., paths), so they may carry leading axes of dates and of contracts.
     """
 
     lognormal: ClassVar[bool] = False  # whether Black-Scholes is exact
     discrete: ClassVar[bool] = False  # whether its states lie on a grid
 
-    initial: Tensor  # today's state in double precision: (..., 1, factors)
-    rate: Tensor
-    dividend: Tensor  # the yields: (..., assets)
-    growth: Tensor  # the rates at which the prices are expected to grow: (..., assets)
+    initial: State  # today's, as one path in double precision
+    rates: Curve  # of interest
+    yields: Curve  # with a last axis of assets
+    drift: float | None  # the prices' growth rate, if it is not the risk-neutral one
     noises: int  # how many standard normals a step takes; the first ones matter most
 
     @classmethod
-    def build(cls, config: Any, unit: float, dates: Sequence[float], device: torch.device) -> Self:
+    def build(
+        cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
+    ) -> Self:
         """The model with prices in `unit`, ready to step between these dates."""
         raise NotImplementedError
 
     @staticmethod
-    def basics(
-        config: Market, unit: float, device: torch.device, *factors: float
-    ) -> dict[str, Any]:
-        """The fields that all models have, given today's value of each factor that is no price."""
-        prices = (double(config.spots, device) / unit).log()
+    def basics(config: Market, unit: float, device: torch.device, **factors: float) -> Basics:
+        """The common fields, given today's value of each factor that is not a price."""
+
+        def curve(points: object, flat: object) -> Curve:
+            if points is None:
+                return Curve(double(flat, device))
+            return Curve.through(*double(points, device).T)
+
+        prices = State((double(config.spots, device) / unit).log()[None])
+        yields = curve(config.dividend_yields, config.dividends)
         return {
-            "initial": torch.cat([prices, double(factors, device)])[None],
-            "rate": double(config.rate, device),
-            "dividend": double(config.dividends, device),
-            "growth": double(config.growths, device),
+            "initial": prices.replace(None, **{k: double(v, device) for k, v in factors.items()}),
+            "rates": curve(config.zero_rates, config.rate),
+            "yields": replace(yields, level=yields.level.expand(prices.assets)),
+            "drift": config.drift,
         }
 
     @property
     def assets(self) -> int:
-        return self.dividend.shape[-1]
+        return self.initial.assets
 
     @abstractmethod
-    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        """The state `dt` later."""
+    def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
+        """The state at t + dt, given that at t. On average, prices grow as `growth` says."""
+
+    @abstractmethod
+    def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        """About how much variance each log price gains from t to t + dt: (..., assets)."""
+
+    def discount(self, t: Tensor, state: State) -> Tensor:
+        """What one unit that is paid at t, in this state, is worth today."""
+        return torch.exp(-self.rates.until(t))
+
+    def paid_out(self, t: Tensor, dt: Tensor) -> Tensor:
+        """Each asset's yield, integrated from t to t + dt: (..., assets)."""
+        return self.yields.over(t[..., None], dt[..., None])
+
+    def growth(self, t: Tensor, dt: Tensor) -> Tensor:
+        """log E[S(t + dt) / S(t)] for each asset: (..., assets)."""
+        if self.drift is not None:
+            return self.drift * dt[..., None].expand(*dt.shape, self.assets)
+        return self.rates.over(t, dt)[..., None] - self.paid_out(t, dt)
+
+    def mean_return(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        """E[S(t + dt) / S(t)] - 1 for the first asset, exactly as `step` gives it."""
+        return torch.expm1(self.growth(t, dt)[..., 0])
+
+    def path(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
+        """`state`, and where it is after each of the steps along the first axis of the others."""
+        states = [state]
+        for step in zip(t, dt, noise, strict=True):
+            states.append(self.step(*step[:2], states[-1], step[2]))
+        return state.like(torch.stack([each.packed for each in states]))
 
     def with_half_the_step(self) -> Self | None:
         """The same model, with each step cut into twice the parts. None if its steps are exact.
@@ -66,62 +112,39 @@ class Simulator(ABC):
         """
         return None
 
-    def mean_return(self, state: Tensor, dt: Tensor) -> Tensor:
-        """E[S' / S] - 1 over a step, for the first asset."""
-        return torch.expm1(self.growth[..., 0] * dt)
-
-    def path(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
-        """`state`, and where it is after each of the steps along the first axis of the others."""
-        states = [state]
-        for step_noise, step_dt in zip(noise, dt, strict=True):
-            states.append(self.step(states[-1], step_noise, step_dt))
-        return torch.stack(states)
-
-    @abstractmethod
-    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
-        """About how much variance each log price has over the horizon: (..., assets)."""
-
-    def context(self, state: Tensor) -> Tensor:
+    def context(self, state: State) -> Tensor:
         """The factors that a policy should see beside the prices, scaled to stay near [-1, 1]."""
-        return state[..., :0]
+        return state.packed[..., :0]
 
-    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
-        """States around today's to explore from, with log prices about `spread` apart."""
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> State:
+        """States around today's to train from, with log prices about `spread` apart."""
         shift = torch.randn((paths, 1), generator=rng, device=rng.device)
-        return self.shifted(self.initial, spread[..., None] * shift).float()
-
-    def shifted(self, state: Tensor, shift: Tensor) -> Tensor:
-        """The state with `shift` added to its log prices."""
-        prices, others = state[..., : self.assets] + shift, state[..., self.assets :]
-        return torch.cat([prices, others.expand(*prices.shape[:-1], -1)], -1)
+        return self.initial.shifted(spread[..., None] * shift).float()
 
     def more_volatile(self, by: Tensor) -> Self:
         """The model with today's lognormal vol raised by this much, for each contract."""
         raise NotImplementedError
 
-    def bumped(self, spot: Tensor, vol: Tensor | None, rate: Tensor) -> Self:
-        """The model with these added to its log prices, its vol and its interest rate."""
-        model = self if vol is None else self.more_volatile(vol)
-        return replace(
-            model,
-            initial=self.shifted(model.initial, spot[..., None]),
-            rate=(self.rate + rate).view_as(self.rate),
-            growth=(self.growth + rate[..., None]).view_as(self.growth),
-        )
+    def with_higher_rates(self, by: Tensor) -> Self:
+        """The model with every interest rate raised by this much, for each contract."""
+        return replace(self, rates=self.rates.raised(by.view_as(self.rates.level)))
 
 
 @runtime_checkable
-class ManyAssets(Protocol):
-    """A model whose assets have constant vols and correlations."""
+class Correlated(Protocol):
+    """A model of lognormal assets whose correlations, and whose vols' ratios, are constant."""
 
     @property
     def assets(self) -> int: ...
 
     @property
-    def dividend(self) -> Tensor: ...
+    def yields(self) -> Curve: ...
 
     @property
     def vol(self) -> Tensor: ...
 
+    def variance_time(self, t: Tensor, dt: Tensor) -> Tensor:
+        """What vol^2 is multiplied by to give the variance from t to t + dt."""
+
     def exposure(self, weights: Tensor) -> Tensor:
-        """How a portfolio's return loads on each noise, per root of a year: (..., noises)."""
+        """How a portfolio's return loads on each noise, per root of that time: (..., noises)."""

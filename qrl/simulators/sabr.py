@@ -18,9 +18,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import SabrConfig
+from qrl.config.simulators import Market, SabrConfig
 from qrl.numerics.bridge import count_parts, lean_towards, spread_over_parts
 from qrl.simulators.protocol import Simulator, double
+from qrl.simulators.state import State
 
 ABSORBED = -30.0  # the log price that stands for zero
 LOWEST, SPACING, NODES = -6.0, 0.05, 280  # the grid of log d on which the two are tabulated
@@ -28,7 +29,7 @@ LOWEST, SPACING, NODES = -6.0, 0.05, 280  # the grid of log d on which the two a
 
 @dataclass(frozen=True)
 class Sabr(Simulator):
-    """The state is (log S, log a)."""
+    """Beside the price, the state has `log_vol`, the log of a."""
 
     power: float
     nu: float
@@ -39,13 +40,14 @@ class Sabr(Simulator):
 
     @classmethod
     def build(
-        cls, config: SabrConfig, unit: float, dates: Sequence[float], device: torch.device
+        cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Sabr":
+        assert isinstance(config, SabrConfig)
         power = max(1 - config.beta, 1e-6)
         alpha = max(config.alpha * unit**-power, 1e-12)
         parts, h = count_parts(dates, config.parts(dates[-1]))
         model = cls(
-            **cls.basics(config, unit, device, math.log(alpha)),
+            **cls.basics(config, unit, device, log_vol=math.log(alpha)),
             power=power,
             nu=max(config.nu, 1e-6),
             rho=config.rho,
@@ -61,12 +63,12 @@ class Sabr(Simulator):
         table = self._match_moments(part).float()
         return replace(self, noises=2 * self.noises, part=part, table=table)
 
-    def step(self, state: Tensor, noise: Tensor, dt: Tensor) -> Tensor:
+    def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
         parts = self.noises // 2
         h = (dt / parts).float()
-        half_carry = (self.growth[..., 0] * dt / parts / 2).float()
+        half_carry = (self.growth(t, dt)[..., 0] / parts / 2).float()
         log_root = h.clamp_min(1e-30).log() / 2 - self.power * half_carry
-        level, log_vol = state.unbind(-1)
+        level, log_vol = state.log_prices[..., 0], state["log_vol"]
         owns, shocks = spread_over_parts(noise.unflatten(-1, (parts, 2)).movedim(-1, 0)).unbind(1)
         if parts > 1:
             # The first noise then sets the integral of a dW, whatever path the vol takes.
@@ -89,7 +91,7 @@ class Sabr(Simulator):
             moved += (level - (ABSORBED + 1)).clamp_max_(0).mul_(1e3)
             level = moved.add_(level).add_(2 * half_carry).clamp_min_(ABSORBED)
             log_vol = log_vol + jump
-        return torch.stack([level, log_vol], -1)
+        return state.replace(level[..., None], log_vol=log_vol)
 
     def _integrals(self, own: Tensor, shock: Tensor, h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """log(a' / a), then the integrals of a dW and a^2 dt, over a sqrt(h) and a^2 h."""
@@ -135,22 +137,24 @@ class Sabr(Simulator):
             newton(increment, clock, along**2 + across**2)
         return torch.stack([stretch[:, 0], drift[:, 0]])
 
-    def variance(self, state: Tensor, horizon: Tensor) -> Tensor:
+    def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
         # The local vol halfway to the unit price, which stays finite near zero.
-        level, log_vol = state.unbind(-1)
+        level, log_vol = state.log_prices[..., 0], state["log_vol"]
         middle = level.exp().add_(1).div_(2).log_()
-        return (middle.mul_(-self.power).add_(log_vol).mul_(2).exp_() * horizon)[..., None]
+        return (middle.mul_(-self.power).add_(log_vol).mul_(2).exp_() * dt.to(level.dtype))[
+            ..., None
+        ]
 
-    def context(self, state: Tensor) -> Tensor:
-        today = self.initial[..., 1].to(state.dtype)
-        return (state[..., 1] - today).div_(self.vol_width).clamp_(-2.5, 2.5)[..., None]
+    def context(self, state: State) -> Tensor:
+        today = self.initial["log_vol"].to(state.packed.dtype)
+        return (state["log_vol"] - today).div_(self.vol_width).clamp_(-2.5, 2.5)[..., None]
 
     def more_volatile(self, by: Tensor) -> "Sabr":
-        level, log_vol = self.initial.unbind(-1)
-        alpha = log_vol.exp() + by * (self.power * level).exp()
-        return replace(self, initial=torch.stack([level, alpha.clamp_min(1e-12).log()], -1))
+        today = self.initial
+        alpha = today["log_vol"].exp() + by * (self.power * today.log_prices[..., 0]).exp()
+        return replace(self, initial=today.replace(log_vol=alpha.clamp_min(1e-12).log()))
 
-    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> Tensor:
+    def exploring_starts(self, paths: int, spread: Tensor, rng: Generator) -> State:
         shifts = torch.randn((2, paths), generator=rng, device=rng.device)
-        level, log_vol = self.initial.unbind(-1)
-        return torch.stack([level + spread * shifts[0], log_vol + 0.2 * shifts[1]], -1).float()
+        moved = self.initial.shifted((spread * shifts[0])[:, None])
+        return moved.replace(log_vol=moved["log_vol"] + 0.2 * shifts[1]).float()

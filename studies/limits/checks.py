@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from qrl import Result
 from qrl.config.fields import spell
+from qrl.launch.launch import configured
 from studies.harness import price
 
 Keys = dict[str, object]
@@ -24,6 +25,14 @@ def run(keys: Keys) -> Result:
     if result.breach:
         raise Contradiction(result.breach)
     return result
+
+
+def affordable(keys: Keys) -> Keys:
+    """A model that takes hundreds of time steps gets less effort, and so a wider interval."""
+    problem = configured(spelled(keys).split()).problem
+    if (parts := problem.simulator.parts(problem.env.maturity)) <= 100:
+        return keys
+    return keys | {"effort": max(round((50 / parts) ** 2, 3), 0.002), "eval.paths": 256}
 
 
 def spread(draw: random.Random, usual: tuple, whole: tuple, *edges: float) -> float:

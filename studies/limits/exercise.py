@@ -9,7 +9,17 @@ import numpy as np
 from scipy.special import ndtr
 
 from qrl import Result
-from studies.limits.checks import Check, Keys, Range, agrees, at_least, at_most, run, spread
+from studies.limits.checks import (
+    Check,
+    Keys,
+    Range,
+    affordable,
+    agrees,
+    at_least,
+    at_most,
+    run,
+    spread,
+)
 
 GREEKS = ("delta", "gamma", "vega", "theta", "rho")
 AGENTS = [None] * 5 + ["lsm"] * 10 + ["fqi", "reinforce", "ppo"]  # None is the default
@@ -128,6 +138,7 @@ def history(draw: random.Random, folder: str) -> Keys:
 
 
 def checks(keys: Keys, draw: random.Random) -> Iterator[Check]:
+    keys = affordable(keys)
     result = run(keys)
     price, known = Range.of(result), result.benchmark
     yield from _limits(result, price)

@@ -5,7 +5,17 @@ import random
 from collections.abc import Iterator
 
 from studies.limits import exercise
-from studies.limits.checks import Check, Keys, Range, agrees, at_least, at_most, run, spread
+from studies.limits.checks import (
+    Check,
+    Keys,
+    Range,
+    affordable,
+    agrees,
+    at_least,
+    at_most,
+    run,
+    spread,
+)
 
 
 def hedging(draw: random.Random, folder: str) -> Keys:
@@ -33,6 +43,7 @@ def hedging(draw: random.Random, folder: str) -> Keys:
 
 
 def checks(keys: Keys, draw: random.Random) -> Iterator[Check]:
+    keys = affordable(keys)
     result = run(keys)
     ask, known, metrics = Range.of(result), result.benchmark, result.metrics
     if known and keys["env.objective"] == "entropic":

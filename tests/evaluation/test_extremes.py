@@ -78,13 +78,13 @@ def test_the_measured_bias_of_a_time_step_covers_the_real_one():
     env = env_of("simulator=heston simulator.kappa=8 simulator.xi=1 simulator.rate=0 env.steps=1")
     bounds = []
     for market in (replace(env.market, noises=5), env.market):
-        cut = env.varied(market, env.times)
+        cut = env.on(market)
         visits = PolicyValue(cut, lambda obs: torch.zeros_like(obs.gain), None).visits
         error = StepError(cut, cut.with_half_the_step(), lambda obs: obs.payoff, visits)
         bounds.append(time_step_bias(error, 3e-5, 1, seeded()))
     coarse, fine = (
         float(each.observe(1, each.walk(0, 1, each.start(400_000), seeded())[0][1]).payoff.mean())
-        for each in (env.varied(replace(env.market, noises=5), env.times), env)
+        for each in (env.on(replace(env.market, noises=5)), env)
     )
     assert 0.0005 < abs(coarse - fine) < bounds[0]
     assert bounds[1] < bounds[0] / 10
@@ -132,12 +132,12 @@ class Independent(plugins.Simulator):
     def build(cls, config, unit, dates, device):
         return cls(**cls.basics(config, unit, device), noises=config.assets)
 
-    def step(self, state, noise, dt):
-        dt = dt[..., None].float()
-        return state + (self.growth.float() - 0.02) * dt + 0.2 * dt.sqrt() * noise
+    def step(self, t, dt, state, noise):
+        variance = self.variance(t, dt, state)
+        return state.shifted((self.growth(t, dt) - variance / 2 + variance.sqrt() * noise).float())
 
-    def variance(self, state, horizon):
-        return 0.04 * horizon[..., None].expand(*horizon.shape, self.assets)
+    def variance(self, t, dt, state):
+        return 0.04 * dt[..., None].expand(*dt.shape, self.assets)
 
 
 def test_a_users_simulator_of_several_assets_prices_the_max_call_on_all_of_them(price, monkeypatch):

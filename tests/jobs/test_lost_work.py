@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import qrl
-from qrl.envs.contract_paths import Contract
+from qrl.contracts.protocol import Contract
 from qrl.launch.arguments import Arguments
 from qrl.launch.launch import launch
 from qrl.launch.task import Task

@@ -14,7 +14,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.job import Problem
-from qrl.envs.protocol import Dates
+from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Rewards, Sequential
 from qrl.errors import RunFailed
 from qrl.problems.execution.schema import ExecutionConfig

@@ -8,6 +8,7 @@ from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.evaluation.bounds import Decision
 
 SAME_TIME = 1e-7  # as a share of the maturity
+NOT_ALLOWED = "the terms allow no exercise"
 DRAWS = 4096  # of the state at the next date
 TIE = 3e-7  # of the strike: a smaller gain from exercise is rounding
 
@@ -30,23 +31,28 @@ def exercise_now(
         obs = env.observe(t, state)
         return bool(obs.payoff > 0 if t == env.steps else exercises(obs))
 
-    times = env.times[:, 0]
+    times, cash = env.times[:, 0], env.contract.timeline.cash
     elapsed, slack = max(float(times[-1]) - left, 0.0), SAME_TIME * float(times[-1])
     following = int((times < elapsed - slack).sum())
     if times[following] <= elapsed + slack:
-        paying = env.cash is not None and env.cash[following] > 0
+        if not env.observe(following, state).allowed(state.new_ones(1)):
+            return False, NOT_ALLOWED
+        paying = cash is not None and cash[following] > 0
         return on_date(following), "the policy says" + (
             ", before today's dividend" if paying else ""
         )
-    paid = env.cash is not None and env.cash[following - 1] > 0
+    if not env.contract.config.allows_exercise(elapsed):
+        return False, NOT_ALLOWED
+    paid = cash is not None and cash[following - 1] > 0
     if not paid and (answer := on_date(following - 1)) == on_date(following):
         return answer, "the policy says, on the dates before and after"
 
     noise, weights = env.quadrature(DRAWS).draw(torch.Size([1]), rng)
-    wait = env.times[following] - elapsed
-    obs = env.observe(following, env.market.step(state, env.underlying.orient(noise), wait))
+    now, named = env.times.new_full((1,), elapsed), env.named(state)
+    after = env.market.step(now, env.times[following] - now, named, env.contract.orient(noise))
+    obs = env.observe(following, after.packed)
     control = obs.payoff - obs.gain
     waiting = ((critic.value(obs).double() + control) * weights).sum() / weights.double().sum()
-    payoff = env.today(state.double())[0] * torch.exp(-env.market.rate * elapsed)
+    payoff = env.today(state.double())[0] * env.market.discount(now, named)
     tie = TIE * (1 + float(payoff))
     return bool(payoff > waiting + tie), "the learned value of waiting for the next date says"

@@ -1,4 +1,4 @@
-"""Asks a policy for its decisions and values on grids of states, and has them plotted."""
+"""Plots of an option's policy: where it exercises, and what it thinks each action is worth."""
 
 import math
 
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from qrl.benchmarks.binomial import exercise_region
 from qrl.config.job import Problem
+from qrl.contracts.option import Option
 from qrl.problems.exercise.benchmark.selection import one_asset
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.pricer import as_learned, exercises
@@ -53,20 +54,24 @@ class Probe:
     """States like today's, with all the prices moved together."""
 
     def __init__(self, problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> None:
-        self.env, self.learned, self.strike = env, learned, problem.env.strike
+        assert isinstance(env.contract, Option)
+        self.env, self.option, self.learned = env, env.contract, learned
+        self.strike = problem.env.strike
         self.times = env.times[:, 0].cpu().numpy()
         self.dates = list(range(0, env.steps, math.ceil(env.steps / MOST_DATES)))
         # From just out of the money to as far in as the paths go.
-        today, width, sign = float(env.centre[0]), min(float(env.width), 0.8), env.sign
+        today, width, sign = (
+            float(self.option.centre[0]),
+            min(float(self.option.width), 0.8),
+            self.option.sign,
+        )
         ends = [today - sign * width / 2, -sign * width / 2, 2.2 * sign * width]
-        ends += [centre + 2 * sign * width for centre in (today, float(env.centre[-1]))]
+        ends += [centre + 2 * sign * width for centre in (today, float(self.option.centre[-1]))]
         self.levels = np.linspace(max(min(ends), today - 3), min(max(ends), today + 3), POINTS)
 
     def along(self, start: Tensor) -> Tensor:
-        shift = torch.tensor(self.levels, device=start.device)[:, None] - self.env.centre[0]
-        state = start.repeat(POINTS, 1)
-        state[:, : self.env.market.assets] += shift
-        return state
+        shift = torch.tensor(self.levels, device=start.device)[:, None] - self.option.centre[0]
+        return self.env.named(start).shifted(shift.float()).packed
 
     def decisions(self, t: int, state: Tensor) -> np.ndarray:
         return exercises(self.learned, self.env.observe(t, state)).bool().cpu().numpy()
@@ -80,11 +85,14 @@ class Probe:
         """Today's state with a low, a middling and a high volatility, as paths meet them."""
         env, rng = self.env, torch.Generator(self.env.device).manual_seed(0)
         steps = max(env.steps // 2, 1)
-        factors = env.walk(0, steps, env.start(500), rng)[0][-1, :, 1].sort().values
-        states = env.start(3).clone()
-        states[:, 1] = factors[[75, 250, 425]]
-        instant = env.times.new_full((), 1e-6)
-        vols = (env.market.variance(states, instant)[:, 0] / instant).sqrt().tolist()
+        later = env.named(env.walk(0, steps, env.start(500), rng)[0][-1])
+        paths = later.replace(env.contract.initial.log_prices.float())
+        now, instant = env.times[0], env.times.new_full((1,), 1e-6)
+        variances, order = (
+            (env.market.variance(now, instant, paths)[..., 0] / instant).expand(500).sort()
+        )
+        chosen = [75, 250, 425]
+        states, vols = paths.packed[order[chosen]], variances[chosen].sqrt().tolist()
         ranks = ("low", "median", "high")
         return {
             f"{rank} vol, {vol:.0%}": state[None]
@@ -97,7 +105,7 @@ class Probe:
         rows = []
         for row in torch.tensor(grid, device=self.env.device):
             state = self.env.start(len(prices)).clone()
-            state[:, :2] = row
+            self.env.named(state).log_prices[:, :2] = row
             rows.append(self.decisions(t, state))
         return plots.Region("", self.strike * prices, self.strike * prices, np.array(rows))
 

@@ -13,9 +13,8 @@ from qrl.agents.fqi import Fqi
 from qrl.agents.protocol import Critic, Policy, TrainingMonitor
 from qrl.config.agents import CRITIC
 from qrl.config.job import Problem, TrainSpec
-from qrl.contracts.option import ContractObservation
 from qrl.numerics.estimates import Array
-from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.env import ExerciseEnv, Observation
 from qrl.problems.exercise.evaluation.greeks import (
     Figures,
     Greeks,
@@ -29,13 +28,23 @@ from qrl.runs.context import RunContext
 from qrl.runs.policies import TrainedPolicy
 
 
-def exercises(learned: TrainedPolicy, obs: ContractObservation) -> Tensor:
-    return learned.policy.act(as_learned(learned, obs))
+def exercises(learned: TrainedPolicy, obs: Observation) -> Tensor:
+    """1 where the policy exercises, and the contract allows it."""
+    return obs.allowed(learned.policy.act(as_learned(learned, obs)))
 
 
-def as_learned(learned: TrainedPolicy, obs: ContractObservation) -> ContractObservation:
+def as_learned(learned: TrainedPolicy, obs: Observation) -> Observation:
+    """The same states, with the features and scales of the env that the policy learned in."""
     env = learned.env
-    return obs if obs.env is env else env.observe(obs.t, env.adopt(obs.state, obs.env.market))
+    if obs.contract is env.contract:
+        return obs
+    return env.observe(obs.t, env.adopt(obs.state, obs.contract))
+
+
+def _same_scales(one: ExerciseEnv, other: ExerciseEnv) -> bool:
+    """A policy from a run folder of format 1 may scale its values otherwise."""
+    dates, states = slice(None), one.start(1).expand(one.steps + 1, -1, -1)
+    return torch.equal(one.observe(dates, states).scale, other.observe(dates, states).scale)
 
 
 @dataclass(frozen=True)
@@ -70,10 +79,8 @@ class Pricer:
         self.context, self.problems, self.name = context, problems, name
         first, config, strikes = problems[0], context.config, [each.env.strike for each in problems]
         self.spec = TrainSpec(first.env, first.simulator, config.agent)
-        if len(problems) > 1:
-            self.env, self.strike = ExerciseEnv.stack(problems, context.device), np.array(strikes)
-        else:
-            self.env, self.strike = ExerciseEnv.build(first, context.device), np.array(strikes[0])
+        self.env = ExerciseEnv.stack(problems, context.device)
+        self.strike = np.array(strikes if len(problems) > 1 else strikes[0])
         rows = len(config.contracts.entries) if config.book else 1
         self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
 
@@ -107,7 +114,8 @@ class Pricer:
             )
             metrics["extrapolation_error"] = holding.allowance * self.strike
         if config.greeks:
-            greeks = with_exercise_today(greeks, evaluator.env, holding)
+            greeks = with_exercise_today(greeks, evaluator.env, holding, evaluator.intrinsic)
+            greeks = {name: figure.times(self.env.contract.side) for name, figure in greeks.items()}
             for name, (value, stderr) in (greeks | timing).items():
                 metrics |= {name: value, f"{name}_stderr": stderr}
         if not config.eval.upper:
@@ -138,7 +146,7 @@ class Pricer:
         policy: Any = saved.policy if saved else build_agent(self.spec.agent).untrained(self.env)
         own = isinstance(policy, Critic) and self.env.shaping
         own = own and (saved is None or saved.spec.problem == self.problems[0])
-        own = own and (saved is None or torch.equal(saved.env.size, self.env.size))
+        own = own and (saved is None or _same_scales(saved.env, self.env))
         if (evaluator.learned_control or evaluator.finer or bounded or config.now) and not own:
             with context.stage("evaluate", "critic"):
                 monitor = TrainingMonitor(config.effort**0.5)

@@ -1,5 +1,6 @@
-"""The referee of one American option."""
+"""Train a policy for one contract, bound its price, and set that beside a benchmark."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import torch
 from qrl.agents.protocol import Critic
 from qrl.benchmarks.binomial import tree_value
 from qrl.config.job import Problem
+from qrl.contracts.option import Option
 from qrl.errors import BadInput
 from qrl.problems.exercise.advice import exercise_now
 from qrl.problems.exercise.benchmark import selection
@@ -48,7 +50,8 @@ class ExerciseRunner(Runner):
         fields = described(self.problem, priced.bounds, metrics)
         if self.now:
             fields["metrics"] |= self._advice(priced.critic, fields["notes"])
-        return self.result(known, 1e-4 * self.problem.env.strike, **fields)
+        result = self.result(known, 1e-4 * self.problem.env.strike, **fields)
+        return replace(result, minimise=self.env.contract.side < 0)
 
     def _advice(self, critic: Critic | None, notes: list[str]) -> dict[str, float]:
         assert self.now and critic
@@ -77,6 +80,8 @@ class ExerciseRunner(Runner):
     def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
         from qrl.problems.exercise.plots import draw
 
+        if not isinstance(self.env.contract, Option):
+            return {}
         return draw(self.problem, self.pricer.evaluator.env, learned)
 
 
@@ -92,11 +97,14 @@ def benchmark(problem: Problem, greeks: bool, levels: int) -> Reference:
 def described(problem: Problem, bounds: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
     """The fields of one contract's result."""
     contract, fields = problem.env, dict(bounds)
-    dates, notes = len(contract.schedule(problem.simulator)[0]) - 1, []
-    if "upper" in fields:
+    dates, notes = len(contract.schedule(problem.simulator).times) - 1, []
+    if "low" in fields:
         fields["interval"] = fields.pop("low"), fields.pop("high")
-        gap = fields["upper"] - fields["value"]
-        if gap > max(0.005 * fields["upper"], 1e-4 * contract.strike):
+        dual = fields["upper" if "upper" in fields else "lower"]
+        metrics = metrics | {
+            key: fields.pop(key) for key in ("lower", "lower_stderr") if key in fields
+        }
+        if (gap := abs(dual - fields["value"])) > max(0.005 * abs(dual), 1e-4 * contract.strike):
             notes.append(
                 f"The best policy may earn up to {gap:.3g} more than this one. "
                 "The interval allows for that; the value alone does not."

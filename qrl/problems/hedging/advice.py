@@ -24,7 +24,7 @@ def position_of(
 ) -> float:
     """What the policy holds at one of its dates, in one state of `env`."""
     view = learned.env
-    state = view.contract.adopt(state, env.market)[None]
+    state = view.hedging.adopt(state, env.contract)[None]
     return float(view.positions(learned.policy, slice(t, t + 1), state, state.new_full((1,), held)))
 
 
@@ -41,10 +41,9 @@ class Advice:
             )
         t, self.state = state_now(config, env.problem, env)
         self.t = min(t, env.steps - 1)
-        self.dated = float(env.left[self.t])
+        self.dated = float(env.contract.left[self.t])
         self.on_date = abs(self.left - self.dated) <= SAME_DATE * self.dated
-        market = env.problem.simulator
-        drifts = abs(market.growths[0] + market.dividends[0] - market.rate) > 1e-9
+        drifts = float(env.excess_growth.abs().sum()) > 1e-9
         self.bets = drifts and (contract.hedge == "drift" or contract.objective != "qlbs")
 
         retrain = (
@@ -59,45 +58,53 @@ class Advice:
                 f"{retrain}"
             )
         self.alike = self.state if self.on_date else self._alike()
-        away = abs(float(self.alike[0, 0] - env.centre[self.t]))
-        if not self.on_date and away > REACH * float(env.spread[self.t]):
+        away = abs(float(env.named(self.alike).log_prices - env.contract.centre[self.t]))
+        if not self.on_date and away > REACH * float(env.contract.spread[self.t]):
             raise BadInput(
                 f"with {self.left:g} years left, now.spot is further from the strike, in "
                 f"deviations, than any price that the policy learned at its nearest date. {retrain}"
             )
 
-    def _deviation_and_d1(self, state: Tensor, left: float) -> tuple[float, float]:
-        market = self.env.market
-        variance = max(float(market.variance(state, state.new_full((1,), left))), 1e-24)
-        forward = float(state[0, 0]) + float(market.rate - market.dividend[0]) * left
-        return math.sqrt(variance), (forward + variance / 2) / math.sqrt(variance)
-
-    def _delta(self, state: Tensor, left: float) -> float:
-        sign, d1 = self.env.sign, self._deviation_and_d1(state, left)[1]
-        retained = math.exp(-float(self.env.market.dividend[0]) * left)
-        return sign * retained * math.erfc(-sign * d1 / math.sqrt(2)) / 2
+    def _black_scholes(self, state: Tensor, left: float) -> tuple[float, float, float]:
+        """The deviation of the log price until expiry, d1 and delta, with so many years left."""
+        market, named, sign = self.env.market, self.env.named(state), self.env.contract.sign
+        dt = self.env.times.new_full((1,), left)
+        t = self.env.times[-1] - dt
+        variance = max(float(market.variance(t, dt, named)), 1e-24)
+        paid_out = float(market.paid_out(t, dt))
+        forward = float(named.log_prices) + float(market.rates.over(t, dt)) - paid_out
+        d1 = (forward + variance / 2) / math.sqrt(variance)
+        delta = sign * math.exp(-paid_out) * math.erfc(-sign * d1 / math.sqrt(2)) / 2
+        return math.sqrt(variance), d1, delta
 
     def _alike(self) -> Tensor:
         """The state at the policy's date that has today's d1."""
         state = self.state
-        limit = max(FLAT, abs(self._deviation_and_d1(state, self.dated)[1]))
-        wanted = min(max(self._deviation_and_d1(state, self.left)[1], -limit), limit)
+        limit = max(FLAT, abs(self._black_scholes(state, self.dated)[1]))
+        wanted = min(max(self._black_scholes(state, self.left)[1], -limit), limit)
         # The vol may depend on the price, so one move is not always enough.
         for _ in range(4):
-            deviation, d1 = self._deviation_and_d1(state, self.dated)
-            state = self.env.market.shifted(state, state.new_full((1,), (wanted - d1) * deviation))
+            deviation, d1, _ = self._black_scholes(state, self.dated)
+            state = (
+                self.env.named(state)
+                .shifted(state.new_full((1,), (wanted - d1) * deviation))
+                .packed
+            )
         return state
 
     def _position(self, learned: TrainedPolicy, held: float) -> float:
         env = self.env
         if self.on_date:
             return position_of(learned, env, self.t, self.state, held)
-        delta, dated = self._delta(self.state, self.left), self._delta(self.alike, self.dated)
+        delta, dated = (
+            self._black_scholes(self.state, self.left)[2],
+            self._black_scholes(self.alike, self.dated)[2],
+        )
         offset = position_of(learned, env, self.t, self.alike, held - delta + dated) - dated
         if env.config.cost:
             return delta + offset
         if self.bets:  # a bet is a sum of money
-            return delta + offset * math.exp(float(self.alike[0, 0] - self.state[0, 0]))
+            return delta + offset * math.exp(float(env.named(self.alike - self.state).log_prices))
         if self.t == env.steps - 1:  # the best hedge tends to delta as its last step shortens
             offset *= min(math.sqrt(self.left / self.dated), 1)
         return delta + offset

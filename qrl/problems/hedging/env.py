@@ -1,86 +1,80 @@
-from functools import cached_property
-from typing import TYPE_CHECKING
+"""Sell a European option, and choose the shares to hold at each date until it expires.
+
+Amounts are in units of the strike and discounted to today. A share that is held over a step gains
+move = D' S' exp(q dt) - D S, and a trade costs cost * D S |change in the position|. The seller's
+loss is the payoff plus the costs, less the gains.
+"""
 
 import torch
 from torch import Tensor
 
 from qrl.config.job import Problem
-from qrl.contracts.option import HedgingObservation
-from qrl.envs.contract_paths import Contract, market_of
-from qrl.envs.hedging import Hedger, follow
-from qrl.envs.protocol import Dates
+from qrl.contracts.option import Option
+from qrl.contracts.protocol import Dates, Timeline
+from qrl.envs.contract_paths import market_of
+from qrl.envs.hedging import Hedger, Hedging, HedgingObservation, follow
+from qrl.problems.hedging.game import HedgingGame
 from qrl.problems.hedging.schema import HedgingConfig
-from qrl.simulators.protocol import double
-
-if TYPE_CHECKING:
-    from qrl.problems.hedging.game import HedgingGame
 
 # Learned positions close in on their starting rule above this multiple of the spot or the strike.
 # A lower one would bend ordinary hedges; a higher one leaves more to rare, huge prices.
 TAPER_FROM = 2.0
 
 
-class HedgingEnv(Contract[HedgingObservation]):
-    situation = HedgingObservation
+class HedgingEnv(Hedging):
+    config: HedgingConfig
 
     def __init__(self, problem: Problem, device: torch.device) -> None:
-        self.problem = problem
-        self.config: HedgingConfig = problem.env
-        dates, _, _ = self.config.schedule(problem.simulator)
-        market, times = market_of(problem, dates, device), double(dates, device)[:, None]
-        super().__init__(market, self.config.payoff, times)
-        self.risk_aversion = self.config.risk_aversion * self.config.strike
-        dividend = market.dividend[0]
-        self.retained = torch.exp(-dividend * self.left).float()  # of a share, by expiry
-        self.reinvested = torch.exp(dividend * self.dt).float()
-        self.carry = torch.exp((dividend - market.rate) * self.dt)
+        self.problem, self.config, market = problem, problem.env, market_of(problem, device)
+        config, schedule = self.config, self.config.schedule(problem.simulator)
+        option = Option(config, market, Timeline.of([schedule], [config.strike], device), False)
+        super().__init__(option)
+        self.risk_aversion = config.risk_aversion * config.strike
+
+        starts, dt = self.times[:-1], option.dt
+        paid_out = market.paid_out(starts, dt)[..., 0]
+        self.retained = torch.exp(-market.paid_out(self.times, option.left)[..., 0]).float()
+        self.reinvested, carry = paid_out.exp().float(), paid_out - market.rates.over(starts, dt)
+        self.carry, self.excess_growth = carry.exp(), market.growth(starts, dt)[..., 0] + carry
         # A step's variance is part of Var(Pi_t) at every date up to its own.
-        self.weight = (1 / self.discount).cumsum(0)
-        corner = float(self.discount[-1] / self.retained[0].clamp_min(1e-30))
-        self.knee = TAPER_FROM * max(problem.simulator.spots[0] / self.config.strike, corner)
-        # Whether qlbs_dp corrects delta, which follows a vol that moves, or a fixed outline.
+        self.weight = (1 / option.discount).cumsum(0)
+        corner = float(option.discount[-1] / self.retained[0].clamp_min(1e-30))
+        self.knee = TAPER_FROM * max(problem.simulator.spots[0] / config.strike, corner)
         self.from_delta = self.example().terms is not None
+
+        # A good position is away from delta for costs, for a bet on the drift, and for the step.
+        width, excess = float(option.width), float(self.excess_growth.sum())
+        self.aversion = 12 / width if config.objective == "cvar" else max(self.risk_aversion, 1e-9)
+        band = (1.5 * config.cost * (0.4 / width) ** 2 / self.aversion) ** (1 / 3)
+        bet = abs(excess) / (self.aversion * width**2) if config.objective == "entropic" else 0.0
+        self.band_scale = min(band, 1.0) + bet + 0.3 * self.steps**-0.5
 
     @classmethod
     def build(cls, problem: Problem, device: torch.device) -> "HedgingEnv":
         return cls(problem, device)
 
     def view(self, need: str) -> "HedgingEnv | HedgingGame":
-        from qrl.problems.hedging.game import HedgingGame
-
-        return HedgingGame(self, need == "amounts") if need in ("amounts", "table") else self
-
-    @property
-    def contract(self) -> "HedgingEnv":
+        if need in ("amounts", "table"):
+            return HedgingGame(self.problem, self, continuous=need == "amounts")
         return self
 
+    def step_by_step(self, problem: Problem) -> HedgingGame:
+        return HedgingGame(problem, self, continuous=True)
+
+    @property
+    def hedging(self) -> "HedgingEnv":
+        return self
+
+    def observe(self, t: Dates, state: Tensor) -> HedgingObservation:
+        return HedgingObservation(self, t, state)
+
     def move(self, t: Dates, worth: Tensor, after: Tensor) -> Tensor:
-        """What a share gains over the step from t, given its worth then and after."""
         return after * self.reinvested[t] - worth
 
     def mean_move(self, obs: HedgingObservation) -> Tensor:
-        growth = 1 + self.market.mean_return(obs.state, self.dt[obs.t])
-        return obs.worth * (growth * self.carry[obs.t] - 1).float()
+        mean = self.market.mean_return(self.times[obs.t], self.contract.dt[obs.t], obs.named)
+        return obs.worth * ((1 + mean) * self.carry[obs.t] - 1).float()
 
     def positions(self, policy: Hedger, t: slice, state: Tensor, held: Tensor) -> Tensor:
-        """What the policy holds at each of a run of dates."""
         centre, width = policy.band(self.observe(t, state))
         return centre if width is None else follow(centre - width, centre + width, held)
-
-    @cached_property
-    def aversion(self) -> float:
-        """The entropic risk aversion that the objective amounts to, for sizing a no-trade band."""
-        if self.config.objective != "cvar":
-            return max(self.risk_aversion, 1e-9)
-        return 12 / float(self.width)
-
-    @cached_property
-    def band_scale(self) -> float:
-        """About how far from delta a good position may be: by costs, by drift, or by the step."""
-        width, cost = float(self.width), self.config.cost
-        band = (1.5 * cost * (0.4 / width) ** 2 / self.aversion) ** (1 / 3)
-        excess = float(
-            (self.market.growth + self.market.dividend - self.market.rate) * self.times[-1]
-        )
-        bet = abs(excess) / (self.aversion * width**2) * (self.config.objective == "entropic")
-        return min(band, 1.0) + bet + 0.3 * self.steps**-0.5

@@ -21,12 +21,12 @@ def draw(env: HedgingEnv, learned: TrainedPolicy, losses: Array) -> dict[str, Fi
     agent, strike, view = learned.spec.agent.name, env.config.strike, learned.env
     if learned.is_rule:
         agent = "delta"
-    centre, width = float(env.centre[env.steps // 2]), min(float(env.width), 0.6)
+    centre, width = float(env.contract.centre[env.steps // 2]), min(float(env.contract.width), 0.6)
     levels = torch.linspace(-2 * width, 2 * width, 300, device=env.device)[:, None] + centre
-    state = env.market.shifted(env.start(1), levels - env.start(1)[:, :1])
+    state = env.named(env.start(1)).replace(levels).packed
     prices, adopted = (
         strike * np.exp(as_array(levels)[:, 0]),
-        view.contract.adopt(state, env.market),
+        view.hedging.adopt(state, env.contract),
     )
 
     def position(t: int, held: torch.Tensor) -> Array:
@@ -38,7 +38,7 @@ def draw(env: HedgingEnv, learned: TrainedPolicy, losses: Array) -> dict[str, Fi
 
     lines = []
     for shade, t in enumerate(sorted({0, env.steps // 2, env.steps - 1})):
-        when = f"{float(env.left[t]):.3g} years left"
+        when = f"{float(env.contract.left[t]):.3g} years left"
         lines.append(Line(f"{agent}, {when}", prices, sum(edges(t)) / 2, shade))
         lines.append(
             Line(
@@ -65,6 +65,6 @@ def draw(env: HedgingEnv, learned: TrainedPolicy, losses: Array) -> dict[str, Fi
             for shade, (name, band) in enumerate(bands.items())
             for side, edge in enumerate(band)
         ]
-        title = f"The no-trade band, with {float(env.left[t]):.3g} years left"
+        title = f"The no-trade band, with {float(env.contract.left[t]):.3g} years left"
         figures["no_trade_band"] = plots.lines(lines, ("spot", "shares, less delta"), title)
     return figures

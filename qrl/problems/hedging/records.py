@@ -19,6 +19,7 @@ from qrl.envs.hedging import Hedger, Paths, hedge_of
 from qrl.envs.logs import Log
 from qrl.errors import BadInput, RunFailed
 from qrl.numerics.estimates import Array, Estimate, as_array
+from qrl.numerics.payoff import payoff
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation.objectives import Hedge
 from qrl.problems.hedging.evaluation.recorded import ask_on, backtest
@@ -75,8 +76,8 @@ def _irrationals(count: int) -> list[float]:
 
 def logged_spread(log: Log, env: HedgingEnv) -> float:
     """The deviation of the loss that the logged positions themselves made."""
-    payoff = (env.sign * log.level[-1].expm1()).relu() * env.discount[-1]
-    return float((payoff - (log.positions * log.move).sum(0)).std())
+    owed = payoff(env.contract.sign, log.level[-1].exp()) * env.contract.discount[-1]
+    return float((owed - (log.positions * log.move).sum(0)).std())
 
 
 def held_out(
@@ -124,10 +125,11 @@ def backtested(
     days = np.arange(history.split, len(history.prices) - span) + offsets
     levels = np.log(history.prices)[days]
     levels += math.log(market.spot / contract.strike) - levels[0]
-    states = torch.tensor(
-        np.stack([levels, variances[days]], -1), dtype=torch.float32, device=env.device
+    log_prices, variance = (
+        torch.tensor(values, dtype=torch.float32, device=env.device)
+        for values in (levels[..., None], variances[days])
     )
-    paths = Paths(env, states)
+    paths = Paths(env, env.contract.initial.replace(log_prices, variance=variance).packed)
     with context.stage("evaluate"):
         held = hedge_of(learned.env, learned.policy, paths), hedge_of(env, delta, paths)
         found = backtest(paths, *held, span)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from qrl.agents.rule import Rule
-from qrl.contracts.option import HedgingObservation
+from qrl.envs.hedging import HedgingObservation
 
 
 class Delta(Rule):

@@ -58,7 +58,7 @@ class HedgingRunner(Runner):
         super().__init__(context)
         self.env, self.strike = HedgingEnv(self.problem, context.device), self.problem.env.strike
         if self.saved:
-            self.refuse_other_observations(self.env, self.saved.env.contract)
+            self.refuse_other_observations(self.env, self.saved.env.hedging)
         self.advice = Advice(self.config, self.env) if self.config.now else None
         self.rules = {name: partial(hedge_of, self.env, rule) for name, rule in RULES.items()}
 
@@ -115,7 +115,7 @@ class HedgingRunner(Runner):
                 known = Reference(beside=known.beside, why="nobody knows the model behind a log")
         value, stderr = (
             found.mean * self.strike,
-            math.hypot(found.stderr, env.rounding()) * self.strike,
+            math.hypot(found.stderr, env.rounding) * self.strike,
         )
         half = student_975(found.paths - 1) * stderr
         first = position_of(learned, env, 0, env.start(1), 0.0)
@@ -169,7 +169,7 @@ class HedgingRunner(Runner):
         env, config = self.env, self.config
         if not checked.sound:
             raise RunFailed(checked.refusal(self.context.stream("tails")))
-        work = CONTROLLED_WORK if env.lognormal else WORK
+        work = CONTROLLED_WORK if env.contract.lognormal else WORK
         most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
         share, widest = ERRORS[env.config.objective]
         default = SampleSize(

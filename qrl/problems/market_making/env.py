@@ -17,7 +17,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.job import Problem
-from qrl.envs.protocol import Dates
+from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Rewards, Rollout, Sequential
 from qrl.problems.market_making.schema import MarketMakingConfig
 from qrl.simulators.brownian import Brownian

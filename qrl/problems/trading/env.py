@@ -13,7 +13,7 @@ from torch import Generator, Tensor
 
 from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import Problem
-from qrl.envs.protocol import Dates
+from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Rewards, Rollout, Sequential
 from qrl.problems.trading.schema import TradingConfig
 from qrl.simulators.changes import LAGS, PriceTape

@@ -15,14 +15,13 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.agents.protocol import Critic
-from qrl.contracts.option import ContractObservation
 from qrl.envs.protocol import mean_over
 from qrl.numerics.estimates import Array, Estimate, as_array, mean_and_error
 from qrl.numerics.quadrature import Quadrature
-from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.env import ExerciseEnv, Observation
 from qrl.problems.exercise.evaluation.sampling import Walker
 
-Decision = Callable[[ContractObservation], Tensor]  # nonzero where the policy exercises
+Decision = Callable[[Observation], Tensor]  # nonzero where the policy exercises, if it may
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Martingale:
 class Segment:
     """Some paths at a run of dates, and what stopping at each would earn, less the martingale."""
 
-    obs: ContractObservation
+    obs: Observation
     gain: Tensor
     final: bool
 
@@ -65,12 +64,15 @@ class PolicyValue:
         env = self.env
         start = env.start(paths) if start is None else start.float().expand_as(env.start(paths))
         walker, span = Walker(env, start, rng), max(self.chunk // paths, 1)
-        surprise = start.new_zeros(start.shape[:-1])
+        surprise = received = start.new_zeros(start.shape[:-1])
         for first in range(0, env.steps, span):
             last = min(first + span, env.steps)
             states, _, weights = walker.walk(last - first)
             obs = env.observe(slice(first + 1, last + 1), states[1:])
             gain = obs.gain if weights is None else obs.gain * weights[1:]
+            if obs.flow is not None:
+                flows = obs.flow if weights is None else obs.flow * weights[1:]
+                gain, received = gain + received + flows.cumsum(0) - flows, received + flows.sum(0)
             if self.martingale:
                 value, rule = self.martingale.critic.value, self.martingale.rule
                 ahead = env.successors(slice(first, last), states[:-1], rule, rng)
@@ -102,11 +104,11 @@ class PolicyValue:
         for segment in segments:
             stops = self.exercises(segment.obs).float()
             # The best policy never stops early for a loss, so the bound need not look there.
-            barred = segment.obs.gain.sign().relu_().sub_(1).mul_(1e30)
+            barred = segment.obs.may_exit.float().sub_(1).mul_(1e30)
             if segment.final:
                 stops[-1], barred[-1] = 1, 0
             best = torch.maximum(best, barred.add_(segment.gain).amax(0))
-            paid = torch.maximum(paid, segment.obs.payoff.amax(0))
+            paid = torch.maximum(paid, segment.obs.payoff.abs().amax(0))
             still = torch.cat([waiting[None], 1 - stops]).cumprod_(0)
             earned, waiting = earned + stops.mul_(still[:-1]).mul_(segment.gain).sum(0), still[-1]
         return self.outcome(earned, best).double(), paid.sign()
@@ -118,7 +120,7 @@ class PolicyValue:
     def summarise(self, sums: Array, paths: int) -> Estimate:
         (mean, error), in_the_money = mean_and_error(sums[:2], paths), sums[2]
         # Where few paths reach the money, the sample cannot show what one more of them would add.
-        lucky = np.minimum(as_array(self.env.deviation)[..., 0], 1)
+        lucky = np.minimum(as_array(self.env.contract.deviation)[..., 0], 1)
         return Estimate(mean, np.hypot(error, lucky / paths / (1 + in_the_money)), paths)
 
 

@@ -7,7 +7,7 @@ Greeks come from replaying paths (replay.py), where it counts to first order: as
 duality gap.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ from qrl.problems.exercise.evaluation.replay import Bump, Replayed, Timing
 SPOT_BUMP = 0.7  # as a share of one step's move, over which the value of holding is smooth
 VOL_BUMP = 0.02  # as a share of the vol
 RATE_BUMP = 1e-3  # over the option's life
+TINY_BUMP = 1e-6  # in a log price, for the slope of a payoff in double precision
 DRAWS = 16  # the most successors of each state in a revaluation
 WORK = 2e8  # states times their cost, in each of the bumped markets
 TIMING_PATHS = 8192
@@ -96,9 +97,12 @@ class Greeks:
         assert holding.gap
         self.env, self.critic, self.names = env, critic, names
         self.most = int(WORK * effort / env.contracts**0.75 / (env.steps * env.cost))
-        self.maturity, self.deviation = env.times[-1].clamp_min(1e-12), env.deviation.double()
+        self.maturity, self.deviation = (
+            env.times[-1].clamp_min(1e-12),
+            env.contract.deviation.double(),
+        )
         self.vol_bump = VOL_BUMP * (self.deviation / self.maturity.sqrt()).clamp_min(1e-3)
-        self.spots = as_array(env.market.initial[..., 0, : env.market.assets].exp().movedim(-1, 0))
+        self.spots = as_array(env.market.initial.log_prices[..., 0, :].exp().movedim(-1, 0))
         self.value = abs(holding.value.mean)
         self.gap = holding.gap.mean
         self.allowance = holding.allowance
@@ -113,7 +117,7 @@ class Greeks:
         return {name: figure.times(units.get(name, strike)) for name, figure in found.items()}
 
     def _wanted(self, name: str, mean: Array) -> Array:
-        width, years = _each(self.env.width), _each(self.maturity)
+        width, years = _each(self.env.contract.width), _each(self.maturity)
         if name == "delta":
             return DELTA_TOLERANCE / 3 * self.spots[0]
         floors = {"gamma": 0.01 / width, "vega": 0.004 * years**0.5, "rho": 0.004 * years}
@@ -123,19 +127,28 @@ class Greeks:
         env, market, deviation = self.env, self.env.market, self.deviation
         step = SPOT_BUMP * (deviation / max(env.steps, 4) ** 0.5).clamp_max(0.2)
         step = step.maximum((deviation / 4).clamp(1e-4, 1e-3))
-        starts = [market.shifted(market.initial, k * step[..., None]) for k in range(-2, 3)]
+        today = env.contract.initial
+        starts = [today.shifted(k * step[..., None]).packed for k in range(-2, 3)]
         stencils = torch.tensor(STENCILS, dtype=torch.float64, device=env.device)
         value, slope, curve, slope_miss, curve_miss = stencils.view(5, -1, *[1] * step.ndim)
         rows = {"delta": slope / step, "gamma": curve / step**2 - slope / step}
-        variance = deviation**2 / self.maturity
+        # Today's own rates: of interest, of growth and of variance.
+        now, instant = env.times[0], torch.full_like(step, 1e-9)
+        rate = market.rates.over(now, instant) / instant
+        growth = market.growth(now, instant)[..., 0] / instant
+        variance = market.variance(now, instant, market.initial)[..., 0] / instant
         if "theta" in self.names:
             # Between two dates, the value obeys the Black-Scholes equation.
-            drift = market.growth[..., 0] * rows["delta"] + variance / 2 * rows["gamma"]
-            rows["theta"] = market.rate * value - drift
+            drift = growth * rows["delta"] + variance / 2 * rows["gamma"]
+            rows["theta"] = rate * value - drift
         rows |= {"delta miss": slope_miss / step, "gamma miss": curve_miss / step**2}
         if "vega" in self.names and not market.lognormal:  # the vol is then part of the state
             size = 3 * self.vol_bump
-            starts += [market.more_volatile(side * size).initial for side in (-1, 1)]
+            for side in (-1, 1):
+                moved = market.more_volatile(side * size).initial
+                starts.append(
+                    today.replace(None, **{name: moved[name] for name in moved.names}).packed
+                )
             none = torch.zeros_like(rows["delta"])
             rows = {name: torch.cat([row, none[:2]]) for name, row in rows.items()}
             rows["vega"] = torch.cat([none, torch.stack([-0.5 / size, 0.5 / size])])
@@ -163,8 +176,9 @@ class Greeks:
             + abs(figures.pop("gamma miss").value),
             "vega": (rough + self.allowance) * VOL_BUMP / _each(self.vol_bump),
         }
-        growth = abs(_each(market.growth[..., 0].expand_as(step)))
-        biases["theta"] = growth * biases["delta"] + _each(variance) / 2 * biases["gamma"]
+        biases["theta"] = (
+            abs(_each(growth)) * biases["delta"] + _each(variance) / 2 * biases["gamma"]
+        )
         return {name: figure.with_bias(biases[name]) for name, figure in figures.items()}
 
     def _replayed(self, names: list[str], rng: Generator, progress: Progress) -> Figures:
@@ -173,31 +187,41 @@ class Greeks:
         def bump(name: str) -> Bump:
             if name == "vega":
                 size = self.vol_bump
-                markets = (market.bumped(none, side * size, none) for side in (-1, 1))
+                markets = (market.more_volatile(side * size) for side in (-1, 1))
             else:
                 size = (self.deviation / 20).clamp(RATE_BUMP / 100, RATE_BUMP) / self.maturity
-                markets = (market.bumped(none, None, side * size) for side in (-1, 1))
-            down, up = (env.varied(bumped, env.times) for bumped in markets)
+                markets = (market.with_higher_rates(side * size) for side in (-1, 1))
+            down, up = (env.on(bumped) for bumped in markets)
             return Bump(down, up, size)
 
         bumps = {name: bump(name) for name in ("vega", "rho") if name in names}
         if not bumps and "delta" not in names:
             return {}
 
+        def spot_bump(direction: Tensor) -> Bump:
+            size = env.contract.width.double() / 20
+            starts = (market.initial.shifted(side * size * direction) for side in (-1, 1))
+            down, up = (env.on(replace(market, initial=start)) for start in starts)
+            return Bump(down, up, size)
+
+        each_asset = []
+        if "delta" in names and env.contract.payoff_slopes(0, env.start(1)) is None:
+            each_asset = [*map(spot_bump, torch.eye(market.assets, device=env.device))]
+
         def wanted(mean: Array) -> Array:
             deltas = DELTA_TOLERANCE / 3 * self.spots if "delta" in names else []
             return np.stack([*map(self._wanted, bumps, mean), *deltas])
 
-        replayed = Replayed(env, self.critic.act, [*bumps.values()])
+        replayed = Replayed(env, self.critic.act, [*bumps.values(), *each_asset])
         found = estimate(replayed, SampleSize(FEWEST_PATHS, self.most, wanted), rng, progress)
 
         # The fixed dates lose c x^2 / 2 when a parameter moves by x from where they are best. So
         # dates that lose the gap tilt the slope by at most sqrt(2 gap c). In units of the change
         # that moves the boundary by a deviation, c is about the early-exercise premium.
         years, width = _each(self.maturity), np.maximum(_each(self.deviation), 1e-4)
-        premium = self.value - _each(env.today()[1]) if env.controlled else self.value / 4
+        premium = self.value - _each(env.today()[1]) if env.contract.controlled else self.value / 4
         tilt = np.sqrt(2 * self.gap * (abs(premium) + self.gap))
-        carry = np.clip(2 * _each(env.premium.expand_as(none)), 1e-3, width)
+        carry = np.clip(2 * _each(env.contract.premium.expand_as(none)), 1e-3, width)
         biases = {"vega": 2 * tilt * years**0.5 / width, "rho": tilt * years / carry}
         figures: Figures = {}
         for row, (name, each) in enumerate(bumps.items()):
@@ -248,19 +272,27 @@ def extrapolated_greeks(
     return figures
 
 
-def with_exercise_today(figures: Figures, env: ExerciseEnv, holding: HoldingValue) -> Figures:
-    """The option's Greeks, from those of holding it. Exercise today leaves only a delta.
+def with_exercise_today(
+    figures: Figures, env: ExerciseEnv, holding: HoldingValue, intrinsic: Array
+) -> Figures:
+    """The contract's Greeks, from those of holding it. Exercise today leaves only a delta.
 
     Where it is not clear which is better, the errors reach to the other's Greeks.
     """
     assert holding.gap
-    today, assets, intrinsic = env.example(), env.market.assets, _each(env.today()[0])
-    weights = env.underlying.weights(today.state) / today.state[..., :assets].exp()
-    slope = as_array((env.sign * today.price[..., None] * weights)[..., 0, :].movedim(-1, 0))
-    lead, gap = intrinsic - holding.value.mean, holding.gap.mean
-    exercised = (intrinsic > 0) & (lead > 0)
+    today, assets = env.contract.initial, env.market.assets
+    bumps = TINY_BUMP * torch.eye(assets, dtype=torch.float64, device=env.device)
+    bumps = bumps.view(assets, *[1] * (today.packed.ndim - 1), assets)
+    down, up = (env.contract.today(today.shifted(side * bumps))[0] for side in (-1, 1))
+    slope = _each((up - down) / (2 * TINY_BUMP) / today.log_prices.exp().movedim(-1, 0))
+    lead, gap, worthwhile = (
+        intrinsic - holding.value.mean,
+        holding.gap.mean,
+        intrinsic > env.contract.floor,
+    )
+    exercised = worthwhile & (lead > 0)
     doubt = 3 * holding.value.stderr + holding.allowance
-    unclear = (intrinsic > 0) & (-doubt < lead) & (lead < gap + doubt)
+    unclear = worthwhile & (-doubt < lead) & (lead < gap + doubt)
     settled = {}
     for name, (value, stderr) in figures.items():
         now = (slope if assets > 1 else slope[0]) if name == "delta" else 0.0

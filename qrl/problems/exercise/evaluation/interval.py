@@ -31,7 +31,8 @@ from qrl.problems.time_step import StepError, time_step_bias
 
 WIDEST_STEP = 1.75  # the deviation of one step, beyond which its draws miss part of a call
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
-GLANCE_PATHS, GLANCE_DRAWS, GLANCE_NUMBERS = 512, 16, 2**22
+# The paths, the successors of each state and the work behind each point of a learning curve.
+CURVE_PATHS, CURVE_DRAWS, CURVE_NUMBERS = 512, 16, 2**22
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,15 @@ def nearness(time_value: Array, reach: Array) -> Array:
     return reach**2 / np.maximum(reach**2 + time_value**2, 1e-300)
 
 
+def _as_the_holders(issuers: dict[str, Array]) -> dict[str, Array]:
+    """The holder gets what the issuer pays. The policy then bounds the price from above."""
+    bounds = {"value": -issuers["value"], "stderr": issuers["stderr"]}
+    if "upper" not in issuers:
+        return bounds
+    dual = {"lower": -issuers["upper"], "lower_stderr": issuers["upper_stderr"]}
+    return bounds | dual | {"low": -issuers["high"], "high": -issuers["low"]}
+
+
 class ValidationPaths:
     """Quick values of any policy, all on one small set of paths."""
 
@@ -90,17 +100,17 @@ class ValidationPaths:
     ) -> None:
         self.evaluator, self.martingale, self.rng = evaluator, martingale, rng
         env = evaluator.env
-        self.paths = min(max(GLANCE_NUMBERS // (env.steps * env.cost), 16), GLANCE_PATHS)
+        self.paths = min(max(CURVE_NUMBERS // (env.steps * env.cost), 16), CURVE_PATHS)
         self.segments: list[Segment] = []
 
     def value(self, exercises: Decision) -> tuple[float, float]:
         """In currency, with its standard error."""
-        return self._summary(self._earned(exercises))
+        return self._summary(self._earned(exercises) * self.evaluator.env.contract.side)
 
     def lead(self, one: Decision, other: Decision) -> tuple[float, float]:
         """How much more `one` earns, in currency, with its standard error."""
         ahead, error = self._summary(self._earned(one) - self._earned(other))
-        return ahead, error + self.evaluator.env.rounding() * float(self.evaluator.strike)
+        return ahead, error + self.evaluator.env.rounding * float(self.evaluator.strike)
 
     def _earned(self, exercises: Decision) -> Array:
         evaluator = self.evaluator
@@ -122,20 +132,25 @@ class Evaluator:
         self, env: ExerciseEnv, strike: Array, config: EvalConfig, effort: float, rows: int = 1
     ) -> None:
         self.env, self.strike, self.config, self.effort = env, strike, config, effort
-        step = env.market.variance(env.market.initial, env.dt.amax(0)).max().sqrt()
-        if env.sign > 0 and env.market.assets > 1 and step > WIDEST_STEP:
+        contract, market = env.contract, env.market
+        step = market.variance(env.times[:-1], contract.dt, market.initial).max().sqrt()
+        if contract.heavy_tailed and market.assets > 1 and step > WIDEST_STEP:
             raise RunFailed(
                 f"a log price moves by {step:.3g} between two dates, so a call on several assets "
                 "takes its value from paths that are too rare to draw. It would work with "
                 f"env.steps={math.ceil(env.steps * (step / WIDEST_STEP) ** 2)} or more."
             )
-        self.intrinsic, self.control = (as_array(value)[..., 0] for value in env.today())
+        self.control = as_array(env.today()[1])[..., 0]
+        # What exercise today would earn or, where it is not allowed, the least that holding can.
+        payoff, allowed = env.today()[0], env.example().exercisable
+        least = payoff if allowed is None else payoff.where(allowed, contract.floor)
+        self.intrinsic = as_array(least)[..., 0]
         # A large book's contracts take fewer paths, and are still far inside their tolerance.
-        self.lighter = min(1 + rows // 100, 3)
+        self.thinning = min(1 + rows // 100, 3)
         # A fixed number of paths is often a large one, and then the cheap control is wanted.
-        plain = config.paths is not None and env.controlled
+        plain = config.paths is not None and env.contract.controlled
         # Without the learned one, no weights could bring back the value that a vol's spikes carry.
-        needed = env.heavy_tailed and not env.market.lognormal
+        needed = env.contract.heavy_tailed and not env.market.lognormal
         self.finer = env.with_half_the_step()
         self.learned_control = needed or (
             config.control == "learned" if config.control else not plain
@@ -147,7 +162,7 @@ class Evaluator:
         """What the policy earns if it holds today, in units of the strike."""
         martingale = self._martingale(critic if self.learned_control else None, self.env.draws)
         default = SampleSize(
-            FEWEST_PATHS // self.lighter, self._affordable(martingale), self._stderr
+            FEWEST_PATHS // self.thinning, self._affordable(martingale), self._stderr
         )
         # Where the time step has a bias, that takes its share of the error that was asked for.
         goal = SampleSize.of(self.config, self.strike * (1.5 if self.finer else 1), default)
@@ -165,12 +180,12 @@ class Evaluator:
         """How much more the best policy could earn. Its error need be no finer than the value's."""
         martingale = self._martingale(critic, self.config.draws or self.env.gap_draws)
         wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control))
-        wanted = wanted / 2 * (1 if self.config.stderr else self.lighter)
+        wanted = wanted / 2 * (1 if self.config.stderr else self.thinning)
         most = min(self.config.paths or MOST_PATHS, self._affordable(martingale) // 4)
         goal = SampleSize(
-            min(FEWEST_PATHS // 2 // self.lighter, most),
+            min(FEWEST_PATHS // 2 // self.thinning, most),
             most,
-            lambda mean: np.maximum(wanted, mean / 20 * self.lighter),
+            lambda mean: np.maximum(wanted, mean / 20 * self.thinning),
         )
         return estimate(DualityGap(self.env, exercises, martingale), goal, rng, progress)
 
@@ -185,22 +200,22 @@ class Evaluator:
         )
 
     def known(self, value: Estimate, gap: Estimate | None, bias: float) -> HoldingValue:
-        upper = np.maximum(value.mean + (gap.mean if gap else 0), 0)
+        upper = abs(value.mean + (gap.mean if gap else 0))
         if not np.isfinite(upper + value.stderr + bias).all():
             raise RunFailed("the evaluation overflowed: prices left the range of single precision.")
-        rounding = self.env.rounding() * (1 + upper) * (as_array(self.env.times[-1])[..., 0] > 0)
+        rounding = self.env.rounding * (1 + upper) * (as_array(self.env.times[-1])[..., 0] > 0)
         return HoldingValue(value, gap, rounding + bias, rounding)
 
     def validation_paths(self, critic: Critic | None, rng: Generator) -> ValidationPaths:
         return ValidationPaths(
-            self, self._martingale(critic, min(self.env.draws, GLANCE_DRAWS)), rng
+            self, self._martingale(critic, min(self.env.draws, CURVE_DRAWS)), rng
         )
 
     def at_once(self, exercises: Decision) -> Array:
         return as_array(exercises(self.env.example()))[..., 0] > 0
 
     def bounds(self, holding: HoldingValue, at_once: Array) -> dict[str, Array]:
-        """In currency. One can always exercise today, so none is below the intrinsic value."""
+        """In currency. None is below what exercise today would earn, where that is allowed."""
         held, gap, intrinsic = holding.value, holding.gap, self.intrinsic
         value = np.where(at_once, intrinsic, np.maximum(held.mean, intrinsic))
         # Three standard errors cover any bias too, for a reader who has the value alone.
@@ -216,6 +231,8 @@ class Evaluator:
                 "low": np.minimum(low, value),
                 "high": np.maximum(upper + quantile * stderr + holding.allowance, intrinsic),
             }
+        if self.env.contract.side < 0:
+            bounds = _as_the_holders(bounds)
         return {name: figure * self.strike for name, figure in bounds.items()}
 
     def _martingale(self, critic: Critic | None, draws: int) -> Martingale | None:
@@ -224,9 +241,9 @@ class Evaluator:
     def _stderr(self, mean: Array) -> Array:
         if self.config.stderr:
             return self.config.stderr / self.strike
-        price = self.control + mean
-        if self.env.controlled:
-            return 5e-6 * self.lighter * np.maximum(price, 1)
+        price = abs(self.control + mean)
+        if self.env.contract.controlled:
+            return 5e-6 * self.thinning * np.maximum(price, 1)
         # Without a second factor it costs little to stay well within 0.0001 of the strike.
         return np.maximum(1.5e-4 * price * (1 if self.env.noises > 1 else 0.1), 1e-5)
 

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from qrl.contracts.option import ContractObservation
 from qrl.numerics.estimates import Array, Estimate, as_array, mean_and_error
-from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.env import ExerciseEnv, Observation
 from qrl.problems.exercise.evaluation.bounds import Decision
 from qrl.problems.exercise.evaluation.sampling import Walker
+from qrl.simulators.gbm import Gbm
 
 
 class Replay:
@@ -24,26 +24,30 @@ class Replay:
 
     def __init__(self, env: ExerciseEnv, pairs: int, rng: Generator) -> None:
         self.env, self.pairs, self.weights = env, pairs, None
-        if env.heavy_tailed:
+        if env.contract.heavy_tailed:
             _, noise, self.weights = Walker(env, env.start(2 * pairs), rng).walk(env.steps)
         else:
             noise = env.noise(env.steps, env.start(pairs), rng)
             noise = torch.cat([noise, -noise], -2)
         axes = [torch.arange(n, device=env.device) for n in noise.shape[1:-1]]
         *self.contracts, self.each_path = torch.meshgrid(*axes, indexing="ij")
-        # A lognormal market reaches any date in one step, so no bumped path need be built.
-        self.direct = env.market.lognormal and not env.payouts
+        # At a constant vol, one step reaches any date, so no bumped path need be built.
+        flat = isinstance(env.market, Gbm) and env.market.term is None
+        self.direct = flat and env.contract.path_independent
         if self.direct:
-            noise.mul_(env.dt.sqrt().float()[..., None]).cumsum_(0)
+            noise.mul_(env.contract.dt.sqrt().float()[..., None]).cumsum_(0)
             noise /= env.times[1:].sqrt().clamp_min(1e-12).float()[..., None]
         self.noise = noise
 
+    def _jump(self, env: ExerciseEnv, noise: Tensor, times: Tensor) -> Tensor:
+        """The states at these times, each reached from today in one step."""
+        return env.market.step(env.times[0], times, env.contract.initial.float(), noise).packed
+
     def _path(self, env: ExerciseEnv) -> Tensor:
         """The states after today."""
-        start = env.start(2 * self.pairs)
         if self.direct:
-            return env.market.step(start, self.noise, env.times[1:])
-        return env.path(0, start, self.noise)[1:]
+            return self._jump(env, self.noise, env.times[1:])
+        return env.path(0, env.start(2 * self.pairs), self.noise)[1:]
 
     def stopping_dates(self, exercises: Decision) -> Tensor:
         env = self.env
@@ -51,17 +55,25 @@ class Replay:
         left = torch.arange(env.steps - 1, -1, -1, device=env.device)
         return env.steps - (stops * left.view(-1, *[1] * (stops.ndim - 1))).amax(0)
 
-    def stopped(self, env: ExerciseEnv, at: Tensor) -> ContractObservation:
-        """Each path at its own date, in the market of `env`."""
+    def stopped(self, env: ExerciseEnv, at: Tensor) -> tuple[Observation, Tensor]:
+        """Each path at its own date, in the market of `env`, and its gain with its flows."""
         steps = (at - 1, *self.contracts, self.each_path)
         dates: Any = (at, *self.contracts, 0)
-        if not self.direct:
-            return env.observe(dates, self._path(env)[steps])
-        start = env.start(2 * self.pairs)
-        return env.observe(dates, env.market.step(start, self.noise[steps], env.times[dates]))
+        if self.direct:
+            obs = env.observe(dates, self._jump(env, self.noise[steps], env.times[dates]))
+            return obs, obs.gain * self.weight(at)
+        path = self._path(env)
+        obs, flows = env.observe(dates, path[steps]), env.observe(slice(1, None), path).flow
+        earned = obs.gain * self.weight(at)
+        if flows is None:
+            return obs, earned
+        flows = flows if self.weights is None else flows * self.weights[1:]
+        return obs, earned + (flows.cumsum(0) - flows)[steps]
 
-    def weight(self, at: Tensor) -> Tensor | float:
-        return 1.0 if self.weights is None else self.weights[at, *self.contracts, self.each_path]
+    def weight(self, at: Tensor) -> Tensor:
+        if self.weights is None:
+            return self.noise.new_ones(at.shape)
+        return self.weights[at, *self.contracts, self.each_path]
 
 
 def _chunk(env: ExerciseEnv) -> int:
@@ -79,7 +91,7 @@ class Bump:
 
 @dataclass(frozen=True)
 class Replayed:
-    """The slope in each bump, and then on several assets that in each log price."""
+    """The slope in each bump, and then any that the contract gives for each of several assets."""
 
     env: ExerciseEnv
     exercises: Decision
@@ -92,17 +104,18 @@ class Replayed:
     def sample(self, pairs: int, rng: Generator) -> Tensor:
         env, replay = self.env, Replay(self.env, pairs, rng)
         at = replay.stopping_dates(self.exercises)
-        weight = replay.weight(at)
 
         def earned(bumped: ExerciseEnv) -> Tensor:
-            return replay.stopped(bumped, at).gain * weight + bumped.today()[1]
+            return replay.stopped(bumped, at)[1] + bumped.today()[1]
 
         slopes = [(earned(bump.up) - earned(bump.down)) / (2 * bump.size) for bump in self.bumps]
-        obs = replay.stopped(env, at)
-        if env.market.assets > 1:
-            slope = env.sign * obs.price * obs.discount * (obs.payoff > 0) * weight
-            slopes += (slope[..., None] * env.underlying.weights(obs.state)).double().unbind(-1)
-        rows = torch.stack([*slopes, (obs.payoff > 0).double()]).unflatten(-1, (2, pairs)).mean(-2)
+        obs = replay.stopped(env, at)[0]
+        if (
+            env.market.assets > 1
+            and (own := env.contract.payoff_slopes(obs.t, obs.state)) is not None
+        ):
+            slopes += (own * replay.weight(at)[..., None]).double().unbind(-1)
+        rows = torch.stack([*slopes, (obs.payoff != 0).double()]).unflatten(-1, (2, pairs)).mean(-2)
         return torch.stack([rows.sum(-1), rows.square().sum(-1)])
 
     def summarise(self, sums: Array, paths: int) -> Estimate:

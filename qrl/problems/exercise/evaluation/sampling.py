@@ -21,7 +21,7 @@ class Walker:
 
     def __init__(self, env: ExerciseEnv, start: Tensor, rng: Generator) -> None:
         self.env, self.state, self.rng, self.t = env, start, rng, 0
-        if env.heavy_tailed:
+        if env.contract.heavy_tailed:
             paths, assets = start.shape[:-1], env.market.assets
             choice = torch.randint(2 * assets, (*paths, 1), generator=rng, device=env.device)
             # Which asset each path is pushed along, if any, and each push's log likelihood ratio.
@@ -32,7 +32,7 @@ class Walker:
         """The states from the present one on, the noise between them, and any weights of them."""
         env, first = self.env, self.t
         noise, self.t = env.noise(steps, self.state, self.rng), first + steps
-        if not env.heavy_tailed:
+        if not env.contract.heavy_tailed:
             states = env.path(first, self.state, noise)
             self.state = states[-1]
             return states, noise, None
@@ -55,15 +55,16 @@ class Walker:
         """The slope of each next log price in the leading noises: (..., paths, assets, noises)."""
         env, market = self.env, self.env.market
         state = self.state[..., :1, :] if market.lognormal else self.state
-        leading = env.noises if market.assets > 1 else env.underlying.drivers
+        leading = env.noises if market.assets > 1 else env.contract.drivers
         units = torch.eye(leading, env.noises, device=env.device)
         noise = torch.cat([units, -units]).view(2 * leading, *[1] * (state.ndim - 1), -1)
         noise = noise.expand(-1, *state.shape[:-1], -1).contiguous()
-        up, down = market.step(state, noise, env.dt[t])[..., : market.assets].chunk(2)
+        named = env.named(state)
+        up, down = market.step(env.times[t], env.contract.dt[t], named, noise).log_prices.chunk(2)
         slopes = ((up - down) / 2).clamp_(-LARGEST_PUSH, LARGEST_PUSH).movedim(0, -1)
         if market.lognormal:
             return slopes
-        return slopes.masked_fill((state[..., : market.assets] > HIGHEST_LEVEL)[..., None], 0)
+        return slopes.masked_fill((named.log_prices > HIGHEST_LEVEL)[..., None], 0)
 
 
 def _product(rows: Tensor, matrices: Tensor) -> Tensor:

@@ -135,4 +135,4 @@ def lead(own: CheckedAsk, rival: CheckedAsk, paths: int, rng: Generator) -> tupl
     caps = np.quantile(differences, [0.99, 0.999, 1])
     capped = np.minimum(differences, caps[:, None])
     clearest = (capped.mean(1) / (capped.std(1) / math.sqrt(paths) + 1e-30)).max()
-    return ahead, max(ahead / max(clearest, 1e-9), MATERIAL * abs(ask) / 3, env.rounding())
+    return ahead, max(ahead / max(clearest, 1e-9), MATERIAL * abs(ask) / 3, env.rounding)

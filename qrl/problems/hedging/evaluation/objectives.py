@@ -109,7 +109,7 @@ class Ask:
         )
         apart = (loss[0] - loss[1]) ** 2 - (martingale[0] - martingale[1]) ** 2
         steps = (env.weight[:-1].T @ control_variate.square_()).view(2, -1).mean(0)
-        risk = env.risk_aversion * (steps + apart / 2 * env.steps / env.discount[fork, 0])
+        risk = env.risk_aversion * (steps + apart / 2 * env.steps / env.contract.discount[fork, 0])
         cost = (loss - martingale).mean(0)
         return torch.stack([cost + risk, cost, risk]), portfolio[:, :paths].double()
 
@@ -125,7 +125,7 @@ class Ask:
 
     def summarise(self, sums: Array, paths: int) -> Estimate:
         mean, error = mean_and_error(sums, paths)
-        across = (error[3:] ** 2 * paths / as_array(self.env.discount)[:, 0]).sum()
+        across = (error[3:] ** 2 * paths / as_array(self.env.contract.discount)[:, 0]).sum()
         beside = {
             "mean_cost": mean[1],
             "mean_cost_stderr": error[1],

@@ -21,7 +21,7 @@ def ask_on(paths: Paths, positions: Tensor) -> Estimate:
         mean = regression.factorise(x[:, other], None).fit(excess[:, other])
         surprise[:, own] = excess[:, own] - mean(x[:, own], None)
     cost = paths.loss(positions)
-    risk = env.risk_aversion * (surprise.square_() / env.discount[:-1]).sum(0)
+    risk = env.risk_aversion * (surprise.square_() / env.contract.discount[:-1]).sum(0)
     rows = as_array(torch.stack([cost + risk, cost, risk]))
     mean, error = mean_and_error((rows.sum(1), (rows**2).sum(1)), count)
     beside = {

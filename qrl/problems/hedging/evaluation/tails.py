@@ -64,7 +64,7 @@ def shocked_noise(env: HedgingEnv, paths: int, rng: Generator) -> tuple[Tensor, 
     its cut. Runs are counted back from expiry, and those near it, where gamma is large, are chosen
     more often. A weight is the normal density over that of the mixture of all these choices.
     """
-    steps, drivers, device = env.steps, env.underlying.drivers, env.device
+    steps, drivers, device = env.steps, env.contract.drivers, env.device
     runs = [(1, STEP_CUT), (1, STEP_CUT), (math.isqrt(steps), RUN_CUT), (steps, RUN_CUT)]
     noise = env.noise(steps, env.start(paths), rng)
     kind, driver, place, size = torch.rand((4, paths), generator=rng, device=device)
