@@ -43,7 +43,7 @@ Words = Annotated[
     typer.Argument(metavar="[KEY=VALUE]...", help="Hydra overrides.", show_default=False),
 ]
 Json = Annotated[
-    bool, typer.Entry("--json", help="Print one JSON result a line, and nothing else.")
+    bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
 ]
 
 

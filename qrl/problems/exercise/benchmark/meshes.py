@@ -79,7 +79,7 @@ def lognormal(contract: ExerciseConfig, market: Market, size: int, wider: bool) 
     deviation = max(market.typical_vol(0) * math.sqrt(contract.maturity), NARROWEST)
     reach = (DEVIATIONS + 1 + deviation / 2) * deviation
     low, high, centres = _log_prices(spot, growth * contract.maturity, deviation, reach)
-    dates, cash = map(np.array, contract.schedule(market))
+    dates, cash, _ = map(np.array, contract.schedule(market))
     drops = (cash / contract.strike * np.exp(-growth * dates))[cash > 0]
     if drops.size:
         bottom = min(math.log(spot), 0, -growth * contract.maturity)
