@@ -99,6 +99,19 @@ def awkward(seed: int) -> Iterator[Finding]:
         yield Finding(case["why"][:30], figures, max(errors) <= 1e-4 and held)
 
 
+def schedules(seed: int) -> Iterator[Finding]:
+    """listed dates, a lockout, European exercise and curves: each interval, to 0.2% of the price"""
+    for agent in SHORTFALL:
+        runs = {
+            case["value"]: price(f"{case['overrides']} agent={agent} seed={seed}")
+            for case in cases("schedules")
+        }
+        held = sum(holds(run, value, 2e-5) for value, run in runs.items())
+        widest = max(width(run) / value for value, run in runs.items())
+        figures = f"{held}/{len(runs)} hold, widest {widest:.3%}"
+        yield Finding(agent, figures, held == len(runs) and widest <= 0.002)
+
+
 def under_stochastic_vol(overrides: str, value: float | None, precision: float) -> Finding:
     run = price(overrides)
     contract, benchmark = run.config["env"], run.benchmark
@@ -108,10 +121,10 @@ def under_stochastic_vol(overrides: str, value: float | None, precision: float) 
     allowed = max(
         (0.01 if contract["maturity"] >= 10 else 0.003) * run.value, 1e-4 * contract["strike"]
     )
-    referee = f"{benchmark.value:.6g}" if benchmark else "none"
+    theirs = f"{benchmark.value:.6g}" if benchmark else "none"
     return Finding(
         subject,
-        f"{span(run)}, {width(run) / run.value:.2%} wide; expected {value:.6g}, QuantLib {referee}"
+        f"{span(run)}, {width(run) / run.value:.2%} wide; expected {value:.6g}, QuantLib {theirs}"
         if value
         else f"{span(run)}; no benchmark",
         width(run) <= allowed and (value is None or holds(run, value, precision)),
@@ -179,6 +192,7 @@ STUDIES = [
     unshaped,
     coverage,
     awkward,
+    schedules,
     stochastic_vol,
     random_stochastic_vol,
     max_call,

@@ -24,7 +24,8 @@ DRAWS = 1000
 CHANCE, NEVER = 3.3, 6.0  # standard errors that chance exceeds once in 1,000 checks, and never
 # Each kind of problem, with its weight among the draws, and what checks it.
 KINDS = {
-    exercise.lognormal: (34, exercise.checks),
+    exercise.lognormal: (26, exercise.checks),
+    exercise.schedules_and_curves: (8, exercise.checks),
     exercise.cash_dividends: (6, exercise.checks),
     exercise.chain: (3, exercise.checks),
     exercise.several_assets: (6, exercise.checks),

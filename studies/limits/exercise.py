@@ -22,6 +22,11 @@ from studies.limits.checks import (
 )
 
 GREEKS = ("delta", "gamma", "vega", "theta", "rho")
+CURVES = {
+    "simulator.rate": "simulator.zero_rates",
+    "simulator.dividend": "simulator.dividend_yields",
+    "simulator.vol": "simulator.term_vols",
+}
 AGENTS = [None] * 5 + ["lsm"] * 10 + ["fqi", "reinforce", "ppo"]  # None is the default
 
 
@@ -55,6 +60,28 @@ def _asked(draw: random.Random, agents: list = AGENTS) -> Keys:
 def lognormal(draw: random.Random, folder: str) -> Keys:
     keys = contract(draw) | _asked(draw, [*AGENTS, "q_learning", "sarsa"])
     return keys | {"simulator.vol": vol(draw, keys, 0)}
+
+
+def schedules_and_curves(draw: random.Random, folder: str) -> Keys:
+    keys = lognormal(draw, folder)
+    maturity = keys["env.maturity"]
+
+    def times() -> list[float]:
+        return sorted({maturity * spread(draw, (0.1, 0.9), (1e-3, 1)) for _ in range(3)})
+
+    style = draw.choice(["env.dates", "env.lockout", "european", "plain"])
+    if style == "env.dates":
+        dates = sorted({*times(), draw.choice([0, maturity]), maturity})
+        keys |= {"env.dates": dates, "env.maturity": None, "env.steps": None, "env.exercise": None}
+    elif style == "env.lockout":
+        keys["env.lockout"] = times()[0]
+    elif style == "european":
+        keys["env.exercise"] = "european"
+    for flat, curve in CURVES.items():
+        if draw.random() < 0.5:
+            level = keys.pop(flat)
+            keys[curve] = [[time, level * draw.uniform(0.7, 1.3)] for time in times()]
+    return keys
 
 
 def cash_dividends(draw: random.Random, folder: str) -> Keys:
@@ -153,14 +180,21 @@ def checks(keys: Keys, draw: random.Random) -> Iterator[Check]:
         return
     again = keys | {"seed": keys["seed"] + 10**6, "greeks": None}
     twins = [_other_units, _other_seed]
-    if keys["env.payoff"] in ("put", "call") and result.simulator != "markov_chain":
+    if keys["env.payoff"] in ("put", "call") and _flat(result):
         twins += [] if "simulator.cash_dividends" in keys else [_parity, _symmetry]
     yield from draw.choice(twins)(again, price, result)
 
 
+def _flat(result: Result) -> bool:
+    """Whether the price grows at one constant rate. A chain's does not quite."""
+    market = result.config["simulator"]
+    curved = market["zero_rates"] or market["dividend_yields"]
+    return result.simulator != "markov_chain" and not curved
+
+
 def _limits(result: Result, price: Range) -> Iterator[Check]:
     contract, market = result.config["env"], result.config["simulator"]
-    if result.simulator != "markov_chain":  # whose price is not quite a martingale
+    if _flat(result):
         cap = contract["strike"] * _discounts(market["rate"], contract["maturity"])[1]
         if "call" in contract["payoff"]:
             shares = market["spot"] * market.get("assets", 1)
