@@ -36,7 +36,7 @@ now:               # a state at which to ask the policy what to do
 
 book: null       # a CSV or xlsx file with a contract in each row
 dividends: null  # a file of its underlyings' cash dividends
-as_of: null      # today's date, where the book has dates
+as_of: null      # today's date, where a book, a curve or env.dates has dates
 tolerance: null  # of a check_price; null is 0.0005 of the row's strike
 
 files:           # only for a file that could be read in two ways

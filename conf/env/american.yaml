@@ -1,7 +1,9 @@
 name: american
 payoff: put     # or call; on several assets max_call, basket_put or geometric_put
 strike: null    # null is the spot, or the mean of the spots
-maturity: 1.0   # in years
+maturity: null  # in years; null is the last of dates, or else 1
 steps: null     # exercise dates after today; null is 50 a year, and at least 50
 shaping: true   # false gives each agent its textbook, model-free form
-exercise: dates  # or continuous, which extrapolates over the number of dates
+exercise: dates  # or continuous, which extrapolates over the number of dates; or european
+dates: null     # exercise on these alone: years, tenors such as 6M, or dates with as_of
+lockout: null   # no exercise before this time

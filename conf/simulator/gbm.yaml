@@ -7,6 +7,6 @@ drift: null       # the growth rate, for hedging; null is rate less dividend
 assets: null      # null is the length of the lists, or 1
 correlation: 0.0  # one number for all pairs, or a matrix
 cash_dividends: null  # [[time, amount], ...]; the spot drops by each amount
-zero_rates: null
-dividend_yields: null
-term_vols: null
+zero_rates: null       # [[time, rate], ...] or a file of them, in place of rate
+dividend_yields: null  # the same, in place of dividend
+term_vols: null        # the same for implied vols, in place of vol

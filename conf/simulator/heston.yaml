@@ -8,5 +8,5 @@ kappa: 2.0    # the speed at which it reverts
 theta: 0.04   # the variance that it reverts to
 xi: 0.3       # the volatility of the variance
 rho: -0.7
-zero_rates: null
-dividend_yields: null
+zero_rates: null       # [[time, rate], ...] or a file of them, in place of rate
+dividend_yields: null  # the same, in place of dividend

@@ -8,5 +8,5 @@ rate: 0.05
 dividend: 0.0
 drift: null        # the growth rate, for hedging; null is rate less dividend
 days_a_year: null  # null is 252, or 365 if the prices move at weekends
-zero_rates: null
-dividend_yields: null
+zero_rates: null       # [[time, rate], ...] or a file of them, in place of rate
+dividend_yields: null  # the same, in place of dividend

@@ -7,5 +7,5 @@ alpha: 2.0          # the lognormal vol is about alpha * spot^(beta - 1)
 beta: 0.5
 nu: 0.4             # the volatility of alpha
 rho: -0.3
-zero_rates: null
-dividend_yields: null
+zero_rates: null       # [[time, rate], ...] or a file of them, in place of rate
+dividend_yields: null  # the same, in place of dividend; for a future, null is zero_rates

@@ -172,15 +172,32 @@ class JobConfig(TrainSpec):
             )
         if self.greeks and not self.env.maturity:
             raise BadInput("greeks=true needs env.maturity above 0.")
-        for key in ("dividends", "as_of", "tolerance"):
+        for key in ("dividends", "tolerance"):
             if getattr(self, key) is not None and not self.book:
                 raise BadInput(f"{key} goes with book=FILE, and there is none.")
+        self._check_dated_keys()
         if self.trained_on and self.trained_on.name == "history":
             raise BadInput("trained_on is for a model. For a history, train there and use run=.")
         if self.now and self.book:
             raise BadInput("the now keys are for one option, and not for a book.")
         if self.book and (self.run or self.simulator.name != "gbm"):
             raise BadInput("a book is learned afresh under simulator=gbm, and without run=.")
+
+    def _check_dated_keys(self) -> None:
+        dated = [f"simulator.{key}" for key in self.simulator.curves]
+        if getattr(self.env, "dates", None):
+            dated.append("env.dates")
+        if self.book and dated:
+            raise BadInput(
+                f"a book cannot be given {dated[0]}: each row has its own maturity, and a "
+                "constant rate, yield and vol. Price such contracts one by one, or sweep with -m."
+            )
+        lockout = getattr(self.env, "lockout", None) is not None
+        training_curves = self.trained_on and self.trained_on.curves
+        if self.as_of and not (self.book or dated or lockout or training_curves):
+            raise BadInput(
+                "as_of goes with book=FILE, env.dates, env.lockout or a curve, and there is none."
+            )
 
     @property
     def spec(self) -> TrainSpec:

@@ -1,4 +1,4 @@
-"""Schemas of the problems about an option: when to exercise it, and how to hedge it."""
+"""What the schemas of exercising an option and of hedging one have in common."""
 
 import math
 from collections.abc import Callable
@@ -55,7 +55,7 @@ class Schedule(NamedTuple):
 @dataclass(frozen=True)
 class OptionConfig(EnvConfig):
     takes = "prices"
-    fixed = ("payoff", "maturity", "steps", "shaping", "exercise")
+    fixed = ("payoff", "maturity", "steps", "shaping", "exercise", "dates", "lockout")
 
     payoff: str = checked(Choice(PAYOFFS))
     strike: float = number(SMALLEST_PRICE, LARGEST_PRICE, optional=True)
@@ -75,6 +75,7 @@ class OptionConfig(EnvConfig):
         return Schedule(times, [0.0] * len(times), [True] * len(times))
 
     def _filled(self, market: Market, steps: int) -> Self:
+        """With its null keys filled in, `steps` being their default. Raises BadInput."""
         spots, most = market.spots, market.most_steps(self.maturity)
         if self.steps and self.steps > most:
             raise BadInput(
@@ -98,11 +99,10 @@ class OptionConfig(EnvConfig):
                 f"the simulator's vol times the root of env.maturity is {total_vol:.3g}, "
                 f"and the limit is {LARGEST_TOTAL_VOL:g}."
             )
-        rates = (market.rate, market.drift or 0, *market.dividends)
-        if max(map(abs, rates)) * self.maturity > LARGEST_TOTAL_RATE:
+        if _largest_total_rate(market, self.maturity) > LARGEST_TOTAL_RATE:
             raise BadInput(
-                "simulator.rate, dividend and drift, times env.maturity, must be between "
-                f"-{LARGEST_TOTAL_RATE:g} and {LARGEST_TOTAL_RATE:g}."
+                "simulator.rate, dividend and drift, or their curves, times env.maturity, must be "
+                f"between -{LARGEST_TOTAL_RATE:g} and {LARGEST_TOTAL_RATE:g}."
             )
         if (parts := market.parts(self.maturity)) > MOST_STEPS:
             raise BadInput(
@@ -110,3 +110,10 @@ class OptionConfig(EnvConfig):
                 f"env.maturity, and the limit is {MOST_STEPS:,}."
             )
         return contract
+
+
+def _largest_total_rate(market: Market, maturity: float) -> float:
+    """The largest size that the integral of a rate, a yield or the drift reaches by maturity."""
+    curves = {market.rate_curve(), *map(market.yield_curve, range(len(market.spots)))}
+    totals = [each.until(time) for each in curves for time in (*market.knots(maturity), maturity)]
+    return max(map(abs, [*totals, (market.drift or 0) * maturity]))

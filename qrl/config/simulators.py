@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from statistics import fmean, pstdev
 from typing import Any, ClassVar, Self
 
+from qrl.config.curves import FLAT_KEYS, Curve, CurvePoints, Points, curve, shifted
 from qrl.config.fields import Day, Number, attached, checked, count, number, text
 from qrl.errors import BadInput
 
 PerAsset = float | tuple[float, ...]
-Points = tuple[tuple[float, float], ...]  # of a curve: each a time and a mean rate until then
 SMALLEST_PRICE, LARGEST_PRICE = 1e-9, 1e12
 MOST_ASSETS = 1000
 MOST_REGIMES = 16
@@ -43,6 +44,11 @@ class SimulatorConfig:
     history: Any = attached()  # the prices that it was fitted to, if any
 
     @property
+    def curves(self) -> dict[str, Points]:
+        """The term structures that it was given, by their keys."""
+        return {key: points for key in FLAT_KEYS if (points := getattr(self, key, None))}
+
+    @property
     def remarks(self) -> list[str]:
         """What a reader of its results should know."""
         return []
@@ -54,18 +60,23 @@ class SimulatorConfig:
 
 @dataclass(frozen=True)
 class Market(SimulatorConfig):
-    """A model of prices, on which options can be written."""
+    """A model of prices, on which options can be written.
+
+    A curve applies to every asset, and replaces the constant `rate` or `dividend`. The methods
+    named `integrated_` hold either way.
+    """
 
     gives: ClassVar[tuple[str, ...]] = ("prices",)
     one_factor: ClassVar[bool] = False  # whether, on one asset, the price is the whole state
+    even_dates: ClassVar[bool] = False  # whether all its steps must be of one length
     greeks: ClassVar[tuple[str, ...]] = ("delta", "gamma")
 
     spot: Any = number(SMALLEST_PRICE, LARGEST_PRICE)
     rate: float = number(-1, 1)
     dividend: Any = number(-1, 1)
     drift: float | None = number(-1, 1, optional=True)
-    zero_rates: Points | None = number(-1, 100, depth=2, optional=True)
-    dividend_yields: Points | None = number(-1, 100, depth=2, optional=True)
+    zero_rates: Points | None = checked(CurvePoints(-1, 1), optional=True)
+    dividend_yields: Points | None = checked(CurvePoints(-1, 1), optional=True)
 
     @property
     def spots(self) -> tuple[float, ...]:
@@ -77,7 +88,45 @@ class Market(SimulatorConfig):
 
     @property
     def growths(self) -> tuple[float, ...]:
-        return tuple(self.rate - q if self.drift is None else self.drift for q in self.dividends)
+        """Each asset's expected growth rate today."""
+        if self.drift is not None:
+            return (self.drift,) * len(self.spots)
+        rate = self.rate_curve().forward(0)
+        return tuple(rate - self.yield_curve(asset).forward(0) for asset in range(len(self.spots)))
+
+    def rate_curve(self) -> Curve:
+        return curve(self.zero_rates, self.rate)
+
+    def yield_curve(self, asset: int = 0) -> Curve:
+        return curve(self.dividend_yields, self.dividends[asset])
+
+    def integrated_rate(self, start: float, end: float) -> float:
+        """Minus the log of the discount factor between two times."""
+        return self.rate_curve().over(start, end)
+
+    def integrated_yield(self, start: float, end: float, asset: int = 0) -> float:
+        return self.yield_curve(asset).over(start, end)
+
+    def integrated_growth(self, start: float, end: float, asset: int = 0) -> float:
+        """The log of the factor by which the expected price grows, but for cash dividends."""
+        if self.drift is not None:
+            return self.drift * (end - start)
+        return self.integrated_rate(start, end) - self.integrated_yield(start, end, asset)
+
+    def integrated_variance(self, start: float, end: float) -> float:
+        """Of the log price, by `typical_vol`: exact under gbm, for its most volatile asset."""
+        return max(self.typical_vol(end) ** 2 * end - self.typical_vol(start) ** 2 * start, 0.0)
+
+    def knots(self, horizon: float) -> list[float]:
+        """The times before the horizon at which a forward rate, yield or vol may change."""
+        times = {time for points in self.curves.values() for time, _ in points[:-1]}
+        return sorted(time for time in times if time < horizon)
+
+    def with_rates_shifted(self, by: float) -> Self:
+        """The model with every zero rate raised by this much."""
+        if self.zero_rates:
+            return replace(self, zero_rates=shifted(self.zero_rates, by))
+        return replace(self, rate=self.rate + by)
 
     @property
     def payouts(self) -> tuple[tuple[float, ...], ...]:
@@ -100,6 +149,10 @@ class Market(SimulatorConfig):
         """Today, and the ends of that many steps."""
         return [maturity * step / steps for step in range(steps)] + [maturity]
 
+    def nearest_date(self, time: float) -> float:
+        """The closest time at which the model has a price."""
+        return time
+
     def most_steps(self, maturity: float) -> float:
         return math.inf
 
@@ -113,7 +166,7 @@ class GbmConfig(Market):
     spot: PerAsset = number(SMALLEST_PRICE, LARGEST_PRICE, depth=1)
     dividend: PerAsset = number(-1, 1, depth=1)
     vol: PerAsset = number(0, 5, depth=1)
-    term_vols: Points | None = number(0, 100, depth=2, optional=True)
+    term_vols: Points | None = checked(CurvePoints(0, 5), optional=True)
     assets: int = count(1, MOST_ASSETS, optional=True)
     correlation: float | tuple[tuple[float, ...], ...] = number(-1, 1, depth=2)
     cash_dividends: Any = checked(Payouts(), optional=True)
@@ -134,6 +187,16 @@ class GbmConfig(Market):
         if self.cash_dividends and self.assets > 1:
             raise BadInput("simulator.cash_dividends are for one asset. On several, use dividend.")
         self._check_correlation()
+        self._check_term_vols()
+
+    def _check_term_vols(self) -> None:
+        for (start, before), (end, after) in pairwise(self.term_vols or ()):
+            if after < (least := before * math.sqrt(start / end)) * (1 - 1e-12):
+                raise BadInput(
+                    f"the total variance of simulator.term_vols, vol^2 t, falls between {start:g} "
+                    f"and {end:g} years. The vol at {end:g} must be at least {least:.6g}, "
+                    f"not {after:g}."
+                )
 
     def _check_correlation(self) -> None:
         if not isinstance(self.correlation, tuple):
@@ -172,7 +235,15 @@ class GbmConfig(Market):
         return self.cash_dividends or ()
 
     def typical_vol(self, horizon: float) -> float:
+        if self.term_vols:
+            return math.sqrt(max(curve(self.term_vols, 0.0, 2).mean(horizon), 0.0))
         return max(self.each(self.vol))
+
+    def at_vol(self, vol: float) -> Self:
+        """Implied vols all shift in parallel with the first."""
+        if self.term_vols:
+            return replace(self, term_vols=shifted(self.term_vols, vol - self.term_vols[0][1]))
+        return replace(self, vol=vol)
 
     def daily(self) -> "RegimeConfig":
         """One trading day's change in a holding worth the spot: a single regime."""
@@ -193,6 +264,7 @@ class GbmConfig(Market):
 @dataclass(frozen=True)
 class MarkovChainConfig(Market):
     one_factor = True
+    even_dates = True
     greeks = ()
 
     vol: float = number(1e-4, 5)
@@ -248,6 +320,9 @@ class SabrConfig(Market):
     rho: float = number(-1, 1)
 
     def __post_init__(self) -> None:
+        if self.dividend == self.rate and not self.dividend_yields:
+            # An option on a future stays one under a curve of rates.
+            object.__setattr__(self, "dividend_yields", self.zero_rates)
         if (vol := self.typical_vol(0)) > 5:
             raise BadInput(
                 f"simulator.alpha={self.alpha:g} amounts to a lognormal vol of {vol:.0%} at this "
@@ -256,9 +331,10 @@ class SabrConfig(Market):
 
     @property
     def remarks(self) -> list[str]:
-        future = " The dividend equals the rate: this is an option on a future."
-        vol = f"Alpha amounts to a lognormal vol of {self.typical_vol(0):.1%}."
-        return [vol + future * (self.dividend == self.rate)]
+        remark = f"Alpha amounts to a lognormal vol of {self.typical_vol(0):.1%}."
+        if self.yield_curve() == self.rate_curve():
+            remark += " The dividend equals the rate: this is an option on a future."
+        return [remark]
 
     def typical_vol(self, horizon: float) -> float:
         """The lognormal vol that alpha amounts to at today's spot."""
@@ -292,6 +368,9 @@ class HistoryConfig(Market):
 
     def typical_vol(self, horizon: float) -> float:
         return self.vol
+
+    def nearest_date(self, time: float) -> float:
+        return round(time * self.days_a_year) / self.days_a_year
 
     def most_steps(self, maturity: float) -> int:
         return max(round(maturity * self.days_a_year), 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qrl.config.fields import flatten, plain
-from qrl.config.job import BOOK_KEYS, JobConfig
+from qrl.config.job import BOOK_KEYS, FilesConfig, JobConfig
 from qrl.data import dates
 from qrl.data.numbers import Numbers, is_missing, is_number
 from qrl.data.sheets import Headed, Row, cell, plain_name
@@ -46,6 +46,7 @@ PAYOFFS = {"p": "put", "c": "call"} | {
 # Past these, a bare number is more likely a percentage than a fraction.
 DOUBTFUL = {"vol": 3.0, "rate": 0.5, "dividend": 0.5}
 TENORS = {"d": 1 / 365, "w": 7 / 365, "m": 1 / 12, "y": 1.0}
+TENOR = re.compile(r"([\d.,]+) ?(d|w|m|y)(ays?|eeks?|onths?|o|ears?|rs?)?")
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Book:
 class Cells:
     """Reads the cells of one table by the name of their column."""
 
-    def __init__(self, table: Headed, when: str, config: JobConfig) -> None:
+    def __init__(self, table: Headed, when: str, files: FilesConfig, as_of: str | None) -> None:
         self.table, self.rows = table, []
         for row in table.rows():
             self.rows.append(row)
@@ -76,11 +77,9 @@ class Cells:
                 raise table.sheet.refusal(f"it has more than the limit of {MOST_ROWS:,} rows.")
         numeric = table.columns.keys() - {"id", "payoff", "underlying"}
         texts = (self.text(row, name) for row in self.rows for name in numeric)
-        self.number = Numbers(texts, table.sheet.separator, config.files.decimal)
-        self.day = dates.Dates(
-            (self.text(row, when) for row in self.rows), config.files.dates, True
-        )
-        self.today = date.fromisoformat(config.as_of) if config.as_of else None
+        self.number = Numbers(texts, table.sheet.separator, files.decimal)
+        self.day = dates.Dates((self.text(row, when) for row in self.rows), files.dates, True)
+        self.today = date.fromisoformat(as_of) if as_of else None
 
     def text(self, row: Row, name: str) -> str:
         return cell(row[1], self.table.columns.get(name))
@@ -110,9 +109,7 @@ class Cells:
     def years(self, row: Row, name: str) -> float:
         """From a number of years, a tenor such as 6M, or a date."""
         text, heading = self.text(row, name), self.heading(name)
-        if tenor := re.fullmatch(
-            r"([\d.,]+) ?(d|w|m|y)(ays?|eeks?|onths?|o|ears?|rs?)?", text.casefold()
-        ):
+        if tenor := TENOR.fullmatch(text.casefold()):
             return self.number(tenor[1]) * TENORS[tenor[2]]
         if "days" in heading or plain_name(heading) == "dte":
             return self.number(text) / 365
@@ -143,7 +140,7 @@ def read_book(config: JobConfig) -> Book:
             raise table.sheet.refusal(
                 f"it has no {name} column. Add one, or give {key}=VALUE.{ignored}"
             )
-    cells, notes = Cells(table, "maturity", config), []
+    cells, notes = Cells(table, "maturity", config.files, config.as_of), []
     if table.ignored:
         notes.append(f"Columns that were ignored: {', '.join(table.ignored)}.")
     if both := [BOOK_KEYS[name] for name in given if name in table.columns]:
@@ -220,7 +217,7 @@ def _read_dividends(config: JobConfig) -> dict[str, list[list[float]]]:
     """Those still to come, by underlying."""
     table = Headed.find(Path(str(config.dividends)), None, DIVIDEND_NAMES)
     table.require(*DIVIDEND_NAMES)
-    cells = Cells(table, "time", config)
+    cells = Cells(table, "time", config.files, config.as_of)
     dividends: dict[str, list[list[float]]] = {}
     for row in cells.rows:
         if not (cells.text(row, "time") or cells.text(row, "amount")):

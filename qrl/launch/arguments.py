@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from qrl.config.curves import FLAT_KEYS
 from qrl.errors import BadInput
 
 PATH_KEYS = (
@@ -89,7 +90,8 @@ class Arguments:
         overrides = []
         for word in self.overrides:
             key, _, value = word.partition("=")
-            if key_of(word) in PATH_KEYS and value != "null":
+            curve_file = key.rpartition(".")[2] in FLAT_KEYS and _exists(value)
+            if (key_of(word) in PATH_KEYS or curve_file) and value != "null":
                 word = f"{key}={','.join(map(_quoted, _paths(key_of(word), value)))}"
             elif key_of(word) in TEXT_KEYS and value != "null":
                 word = f"{key}={_quoted(value.strip(QUOTES))}"

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import Day, Text, parse
 from qrl.config.job import FilesConfig, JobConfig
 from qrl.errors import BadInput
@@ -17,14 +18,17 @@ def checked(values: dict[str, Any]) -> JobConfig:
 
     Raises BadInput, or RunFailed if no model can be fitted to a price history.
     """
+    values = {key: dict(item) if isinstance(item, dict) else item for key, item in values.items()}
+    files, history, log = parse(FilesConfig, values.get("files"), "files"), None, None
+    _read_dates_and_curves(values, files)
     if saved := SavedPolicy.read(Path(str(values["run"]))) if values.get("run") else None:
         saved.refuse_other_decisions(values)
-    values = {key: dict(item) if isinstance(item, dict) else item for key, item in values.items()}
     env, market, agent = (
         item if isinstance(item := values.get(key), dict) else {}
         for key in ("env", "simulator", "agent")
     )
-    files, history, log = parse(FilesConfig, values.get("files"), "files"), None, None
+    if values.get("book") and type(env.get("lockout")) in (int, float):
+        _fill(env, maturity=max(env["lockout"], 1.0))  # each row is checked with its own
     if market.get("name") == "history":
         if market.get("file") is None:
             raise BadInput(
@@ -55,10 +59,35 @@ def checked(values: dict[str, Any]) -> JobConfig:
     return config
 
 
+def _read_dates_and_curves(values: dict[str, Any], files: FilesConfig) -> None:
+    """Turns tenors and dates into years, and a curve's file into its points."""
+    keys = [("env", "dates"), ("env", "lockout")]
+    keys += [(group, name) for group in ("simulator", "trained_on") for name in FLAT_KEYS]
+    for group, name in keys:
+        section = values.get(group)
+        if not isinstance(section, dict) or section.get(name) is None:
+            continue
+        from qrl.data.curves import read_curve, years_to
+
+        as_of = None if values.get("as_of") is None else Day().read("as_of", values["as_of"])
+        given, years = section[name], partial(years_to, f"{group}.{name}", as_of=as_of)
+        if name not in FLAT_KEYS:
+            section[name] = list(map(years, given)) if isinstance(given, list) else years(given)
+        elif isinstance(given, str):
+            section[name] = read_curve(Path(given), name, files, as_of)
+        elif isinstance(given, list):
+            section[name] = [
+                [years(pair[0]), *pair[1:]] if isinstance(pair, list) and pair else pair
+                for pair in given
+            ]
+
+
 def _from_log(log: Any, env: dict[str, Any], market: dict[str, Any]) -> None:
     """The log is the market. The simulator's keys then only describe it."""
     if market.get("name") != "gbm":
         raise BadInput("with agent.log the prices come from the log, so leave simulator=gbm.")
+    if market.get("term_vols"):
+        raise BadInput("with agent.log the vol comes from the log, so leave simulator.term_vols.")
     _fill(env, steps=len(log.positions))
     if env["steps"] != len(log.positions):
         raise BadInput(

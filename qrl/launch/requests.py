@@ -60,9 +60,8 @@ def _over_saved_run(composed: dict[str, Any], typed: Collection[str]) -> dict[st
     for group in GROUPS:
         if group in typed and composed[group]["name"] != saved[group]["name"]:
             # Another model of the same market keeps its spot and its rates.
-            kept = (
-                {"spot", "rate", "dividend", "drift"} & saved[group].keys() & composed[group].keys()
-            )
+            market = {"spot", "rate", "dividend", "drift", "zero_rates", "dividend_yields"}
+            kept = market & saved[group].keys() & composed[group].keys()
             config[group] = composed[group] | {key: saved[group][key] for key in kept}
     if {"eval.paths", "eval.stderr"} & set(typed):
         config["eval"] |= {"paths": None, "stderr": None}

@@ -6,7 +6,16 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import flatten
+
+# No published problem has any of these keys.
+VARIATIONS = (
+    "env.dates",
+    "env.lockout",
+    "simulator.cash_dividends",
+    *(f"simulator.{key}" for key in FLAT_KEYS),
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,8 @@ class Published:
 
 def published(config: dict[str, Any]) -> Published | None:
     values = flatten(config)
+    if values.get("env.exercise") == "european" or any(map(values.get, VARIATIONS)):
+        return None
     for table in _tables():
         for row in table["rows"]:
             problem = table["common"] | row["case"]

@@ -3,6 +3,7 @@
 from dataclasses import astuple
 from typing import Any
 
+from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import flatten, spell
 from qrl.reports.table import Cell, Column, Styled, Table, price_style
 from qrl.results.record import CurvePoint, Result
@@ -10,7 +11,8 @@ from qrl.results.record import CurvePoint, Result
 BENCHMARKS = {
     "binomial": "Binomial tree, same dates",
     "finite_differences": "QuantLib finite differences, same dates",
-    "fourier": "Fourier integral; early exercise is worthless",
+    "fourier": "Fourier integral; no early exercise",
+    "black_scholes": "Black-Scholes formula",
     "almgren_chriss": "Almgren and Chriss",
 }
 MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
@@ -132,7 +134,10 @@ def spell_count(count: Any) -> str:
 def describe(result: Result) -> str:
     """The problem and its market in a line."""
     values = flatten(result.config)
-    hidden = {"steps", "shaping", "exercise", "days_a_year"}
+    hidden = {"steps", "shaping", "days_a_year"}
+    hidden |= {flat for key, flat in FLAT_KEYS.items() if values.get(f"simulator.{key}")}
+    if values.get("env.exercise") != "european":
+        hidden.add("exercise")
     if values.get("simulator.assets") == 1:
         hidden |= {"assets", "correlation"}
     if "env.objective" in values:
@@ -142,7 +147,7 @@ def describe(result: Result) -> str:
 
     def keys(group: str) -> str:
         return ", ".join(
-            f"{name} {f'{value:.7g}' if isinstance(value, float) else shortened(spell(value), 28)}"
+            f"{name} {_brief(name, value)}"
             for key, value in values.items()
             if (name := key.removeprefix(f"{group}.")) != key
             and name not in hidden
@@ -150,6 +155,17 @@ def describe(result: Result) -> str:
         )
 
     return f"{result.env}: {keys('env')}; {result.simulator}: {keys('simulator')}"
+
+
+def _brief(name: str, value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    if name in FLAT_KEYS and isinstance(value, list):
+        points = [f"[{time:.4g},{level:.4g}]" for time, level in value]
+        return f"[{','.join(points if len(points) <= 3 else [points[0], '..', points[-1]])}]"
+    if name == "dates" and isinstance(value, list):
+        value = [round(time, 4) for time in value]
+    return shortened(spell(value), 28)
 
 
 def shortened(text: str, longest: int = 24) -> str:

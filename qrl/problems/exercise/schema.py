@@ -2,21 +2,46 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
+from qrl.config.curves import SAME_TIME, refuse_disorder
 from qrl.config.envs import MOST_STEPS
-from qrl.config.fields import choice
+from qrl.config.fields import Number, checked, choice, number
 from qrl.config.options import PAYOFFS, OptionConfig, Schedule
 from qrl.config.simulators import Market
 from qrl.errors import BadInput
+
+DEFAULT_MATURITY, LONGEST_MATURITY = 1.0, 100
+# Continuous exercise is extrapolated from the dates after the lockout. Where that leaves less than
+# this share of the maturity they are closer together, up to this many times. More takes longer.
+SHORT_WINDOW, MOST_REFINEMENT = 0.25, 100
+
+
+class ExerciseDates:
+    """Checks a rising list of times, of which the first may be today."""
+
+    def read(self, key: str, value: object) -> tuple[float, ...]:
+        listed = value if isinstance(value, list | tuple) else [value]
+        times = [Number(0, LONGEST_MATURITY).read(f"each of {key}", time) for time in listed]
+        refuse_disorder(key, times)
+        later = [time for time in times if time > SAME_TIME]
+        if not 0 < len(later) <= MOST_STEPS:
+            raise BadInput(
+                f"{key} must hold from 1 to {MOST_STEPS:,} dates after today, not {len(later):,}."
+            )
+        return tuple(later) if len(later) == len(times) else (0.0, *later)
 
 
 @dataclass(frozen=True)
 class ExerciseConfig(OptionConfig):
     extras = ("greeks", "book", "now")
 
+    maturity: float = number(0, LONGEST_MATURITY, optional=True)
     shaping: bool = choice(True, False)
-    exercise: str = choice("dates", "continuous")
+    exercise: str = choice("dates", "continuous", "european")
+    dates: tuple[float, ...] | None = checked(ExerciseDates(), optional=True)
+    lockout: float | None = number(0, LONGEST_MATURITY, optional=True)
 
     def in_market(self, market: Market) -> Self:
         if market.drift is not None:
@@ -29,11 +54,70 @@ class ExerciseConfig(OptionConfig):
             raise BadInput(
                 f"env.payoff={self.payoff} is on one asset. On {assets} it must be one of {others}."
             )
-        return self._filled(market, max(50, math.ceil(round(50 * self.maturity, 9))))
+        contract = self._on_listed_dates(market, self.dates) if self.dates else self
+        if contract.maturity is None:
+            contract = replace(contract, maturity=DEFAULT_MATURITY)
+        steps = max(50, math.ceil(round(50 * contract.maturity, 9)))
+        contract = contract._filled(market, 1 if self.exercise == "european" else steps)
+        if self.lockout:
+            contract = replace(contract, lockout=market.nearest_date(self.lockout))
+        if contract.locked_out(contract.maturity):
+            raise BadInput(
+                f"env.lockout={self.lockout:g} is past the maturity, {contract.maturity:g}, "
+                "so the option could never be exercised."
+            )
+        if market.even_dates:
+            contract._refuse_uneven_dates(market)
+        return contract
+
+    def _on_listed_dates(self, market: Market, listed: tuple[float, ...]) -> Self:
+        """With the maturity and the number of steps that env.dates implies."""
+        if self.exercise != "dates":
+            raise BadInput(
+                f"env.dates lists when to exercise, so it cannot be given with "
+                f"env.exercise={self.exercise}."
+            )
+        later = [time for time in listed if time]
+        for start, end in pairwise([0.0, *later]):
+            if market.nearest_date(start) == market.nearest_date(end):
+                first = f"{start:g}" if start else "today"
+                raise BadInput(
+                    f"in env.dates, {first} and {end:g} fall on the same trading day, and "
+                    f"simulator={market.name} has one price a day."
+                )
+        dates = tuple(map(market.nearest_date, listed))
+        maturity = dates[-1] if self.maturity is None else market.nearest_date(self.maturity)
+        if abs(maturity - dates[-1]) > SAME_TIME:
+            raise BadInput(
+                f"the last of env.dates, {listed[-1]:g}, is the maturity, but env.maturity is "
+                f"{self.maturity:g}. Set env.maturity=null."
+            )
+        if self.steps not in (None, len(later)):
+            raise BadInput(
+                f"env.dates has {len(later)} dates after today, but env.steps is {self.steps}. "
+                "Set env.steps=null."
+            )
+        return replace(self, dates=dates, maturity=dates[-1], steps=len(later))
+
+    def _refuse_uneven_dates(self, market: Market) -> None:
+        times, even = self.schedule(market).times, market.calendar(self.maturity, self.steps)
+        if len(times) > len(even) or any(
+            abs(time - due) > SAME_TIME for time, due in zip(times, even, strict=True)
+        ):
+            remedy = "Space env.dates evenly from today"
+            if not self.dates:
+                remedy = "Set env.exercise=dates"
+            raise BadInput(
+                f"simulator={market.name} needs evenly spaced dates, and these are not. "
+                f"{remedy}, or use simulator=gbm."
+            )
+
+    def locked_out(self, time: float) -> bool:
+        return time < (self.lockout or 0.0) - SAME_TIME
 
     def other_grids(self, market: Market) -> dict[str, Self]:
         """The contract with half and with twice the dates, if its price is extrapolated."""
-        if self.exercise == "dates":
+        if self.exercise != "continuous":
             return {}
         most = min(MOST_STEPS, market.most_steps(self.maturity)) // 2
         if not 4 <= self.steps <= most:
@@ -41,24 +125,42 @@ class ExerciseConfig(OptionConfig):
                 "env.exercise=continuous also prices with half and with twice the dates, so "
                 f"env.steps must be from 4 to {most:,.0f} here, not {self.steps}."
             )
-        return {
-            "coarse": replace(self, steps=self.steps // 2),
-            "fine": replace(self, steps=2 * self.steps),
-        }
+        grids = {"coarse": self.steps // 2, "fine": 2 * self.steps}
+        return {name: replace(self, steps=steps).in_market(market) for name, steps in grids.items()}
 
     def schedule(self, market: Market) -> Schedule:
         """An ex-date adds a date just before the drop; continuous exercise, one after it too."""
-        regular = super().schedule(market).times
         payouts = [(time, cash) for time, cash in market.payouts if time <= self.maturity]
+        early = self.exercise != "european"
+        if self.dates:
+            dated = [(time, 0.0, True) for time in self.dates]
+            if self.dates[0]:
+                dated.append((0.0, 0.0, False))
+        else:
+            dated = [(time, 0.0, early) for time in self._grid(market)]
         if self.exercise == "continuous":
-            regular += [time for time, _ in payouts]
-        paying = [*payouts, *((time, 0.0) for time in regular)]
-        paying.sort(key=lambda date: (round(date[0], 12), -date[1]))
-        dates, cash = zip(*paying, strict=True)
-        return Schedule(sorted(dates), list(cash), [True] * len(dates))
+            dated += [(time, 0.0, True) for time, _ in payouts]
+        dated += [(time, cash, early and not self.dates) for time, cash in payouts]
+        dated.sort(key=lambda date: (round(date[0], 12), -date[1]))
+        exercisable = [allowed and not self.locked_out(time) for time, _, allowed in dated[:-1]]
+        times, drops, _ = zip(*dated, strict=True)
+        return Schedule(sorted(times), list(drops), [*exercisable, True])
+
+    def _grid(self, market: Market) -> list[float]:
+        """Even dates. Continuous exercise also has one at the end of the lockout."""
+        times, lockout = market.calendar(self.maturity, self.steps), self.lockout
+        if self.exercise != "continuous" or not lockout or not self.locked_out(0):
+            return times
+        window = max(1 - lockout / self.maturity, SHORT_WINDOW / MOST_REFINEMENT)
+        steps = self.steps * math.ceil(SHORT_WINDOW / window - 1e-9)
+        finer = market.calendar(self.maturity, int(min(steps, market.most_steps(self.maturity))))
+        after = [time for time in finer if time > lockout + SAME_TIME]
+        return [*filter(self.locked_out, times), *([lockout, *after] if after else times[-1:])]
 
     def default_agent(self, market: Market) -> str:
         return "fqi" if PAYOFFS[self.payoff].several else "dqn"
 
     def offers(self, market: Market) -> tuple[str, ...]:
-        return ("stopping", "choices", *["table"] * (market.one_factor and len(market.spots) == 1))
+        if market.one_factor and len(market.spots) == 1:
+            return ("stopping", "choices", "table")
+        return ("stopping", "choices")

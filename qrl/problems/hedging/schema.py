@@ -1,12 +1,15 @@
 """The keys of env=hedging."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 from qrl.config.fields import choice, number
 from qrl.config.options import OptionConfig
 from qrl.config.simulators import Market
 from qrl.errors import BadInput
+
+SMALLEST_VOL = 1e-3
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,10 @@ class HedgingConfig(OptionConfig):
                 "env=hedging is on one asset with a yield: simulator.assets must be 1, "
                 "and simulator.cash_dividends null."
             )
-        if market.typical_vol(self.maturity) < 1e-3:
+        if market.typical_vol(self.maturity) < SMALLEST_VOL:
             raise BadInput(
-                "env=hedging needs a risk to hedge: the simulator's vol must be 0.001 or more."
+                "env=hedging needs a risk to hedge: the simulator's vol must be "
+                f"{SMALLEST_VOL:g} or more."
             )
         if self.objective == "qlbs" and self.cost:
             raise BadInput(
@@ -43,7 +47,18 @@ class HedgingConfig(OptionConfig):
             )
         if self.objective == "entropic" and not self.risk_aversion:
             raise BadInput("env.objective=entropic needs env.risk_aversion above 0.")
-        return self._filled(market, 24)
+        contract = self._filled(market, 24)
+        if "term_vols" in market.curves:
+            contract._refuse_riskless_steps(market)
+        return contract
+
+    def _refuse_riskless_steps(self, market: Market) -> None:
+        for start, end in pairwise(self.schedule(market).times):
+            if market.integrated_variance(start, end) < SMALLEST_VOL**2 * (end - start) / 2:
+                raise BadInput(
+                    "env=hedging needs a risk to hedge at every step, but simulator.term_vols "
+                    f"has a forward vol below {SMALLEST_VOL:g} from {start:g} to {end:g} years."
+                )
 
     def default_agent(self, market: Market) -> str:
         return "qlbs_dp" if self.objective == "qlbs" else "deep_hedging"

@@ -6,6 +6,7 @@ from typing import Self
 from qrl.config.envs import MOST_STEPS, EnvConfig
 from qrl.config.fields import Subset, checked, choice, count, number
 from qrl.config.simulators import SimulatorConfig
+from qrl.errors import BadInput
 from qrl.problems.sequential.impact import refuse_free_profit
 
 OBSERVABLE = ("regime", "position", "returns", "time", "imbalance")
@@ -28,6 +29,11 @@ class TradingConfig(EnvConfig):
 
     def in_market(self, market: SimulatorConfig) -> Self:
         refuse_free_profit({"impact": self.impact}, self.impact_decay)
+        if market.curves:
+            raise BadInput(
+                f"env=trading has the same market on every day, so it takes no curve: "
+                f"simulator.{min(market.curves)} must be null."
+            )
         market.daily()  # refuses a market that cannot be traded
         return replace(self, observe=self.observe or (market.signal, "position", "time"))
 
