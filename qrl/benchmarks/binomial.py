@@ -2,12 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from qrl.config.options import OptionConfig
+from qrl.config.simulators import Market
+from qrl.numerics.payoff import payoff
 
 Array = NDArray[np.floating[Any]]
 # Given a date's index and its nodes' log prices, where to exercise.
@@ -17,20 +21,74 @@ DEVIATIONS = 7  # nodes further out than this hold under 1e-11 of the probabilit
 CHANCE = 0.04  # the least error claimed, in deviations per pair of levels: less risks a miss
 
 
+class Integrals(NamedTuple):
+    """From today to each of an option's dates."""
+
+    rate: Array
+    dividend: Array
+    variance: Array
+
+
 @dataclass(frozen=True)
 class Vanilla:
-    """A put (sign -1) or call (sign 1) struck at 1, under geometric Brownian motion."""
+    """A put (sign -1) or call (sign 1) struck at 1, under geometric Brownian motion.
+
+    Where the rate, the yield or the vol varies with time, its field holds the constant that gives
+    the same European value, and `curves` says how it varies.
+    """
 
     sign: int
     spot: float
     rate: float
     dividend: float
     vol: float
-    dates: Sequence[float]
+    dates: Sequence[float]  # the first is today
+    exercisable: Sequence[bool] | None = None  # for each date; None is all of them
+    curves: Integrals | None = None
+
+    @classmethod
+    def of(cls, contract: OptionConfig, market: Market) -> Self:
+        """The contract on a market of one asset, leaving out any cash dividends."""
+        (dates, _, exercisable), years = contract.schedule(market), contract.maturity
+        curves = None
+        if market.knots(years):
+            integrals = market.integrated_rate, market.integrated_yield, market.integrated_variance
+            curves = Integrals(*(np.array([each(0, time) for time in dates]) for each in integrals))
+        return cls(
+            sign=contract.sign,
+            spot=market.spots[0] / contract.strike,
+            rate=market.rate_curve().mean(years),
+            dividend=market.yield_curve().mean(years),
+            vol=market.typical_vol(years),
+            dates=dates,
+            exercisable=exercisable,
+            curves=curves,
+        )
+
+    def integrals(self) -> Integrals:
+        if self.curves:
+            return self.curves
+        dates = np.asarray(self.dates, dtype=float)
+        return Integrals(self.rate * dates, self.dividend * dates, self.vol**2 * dates)
+
+    def may_exercise(self, t: int) -> bool:
+        return self.exercisable is None or self.exercisable[t]
+
+    @property
+    def floor(self) -> float:
+        """What exercising today pays, or 0 if that is not allowed."""
+        return float(payoff(self.sign, np.array([self.spot]))[0]) if self.may_exercise(0) else 0.0
+
+    @property
+    def first_share(self) -> float:
+        """The share of the total variance that comes before the first decision after today."""
+        variances = self.integrals().variance
+        later = (at for t, at in enumerate(variances) if at > 0 and self.may_exercise(t))
+        return float(next(later) / variances[-1]) if variances[-1] > 0 else 1.0
 
 
 def european(option: Vanilla) -> float:
-    """The Black-Scholes value. It shares no code with the learners' potential, which it checks."""
+    """The Black-Scholes value. It shares no code with the learners' own, which it checks."""
     maturity, sign = option.dates[-1], option.sign
     forward = option.spot * math.exp((option.rate - option.dividend) * maturity)
     deviation = max(option.vol * math.sqrt(maturity), 1e-100)
@@ -44,12 +102,13 @@ def tree_value(option: Vanilla, rule: ExerciseRule | None = None, levels: int = 
 
     Moves are up or down with equal probability. All the levels between two dates are taken in one
     convolution with the binomial weights, so a quarter of a million of them take milliseconds.
+    Each level has the same variance. `rule` is asked only on dates that allow exercise.
     """
     grid, held, _ = _roll_back(option, rule, levels)
     today = len(grid) // 2
-    intrinsic = max(option.sign * (option.spot - 1), 0.0)
-    at_once = rule(0, grid)[today] if rule else intrinsic > held[today]
-    return intrinsic if at_once else float(held[today])
+    if rule and option.may_exercise(0):
+        return option.floor if rule(0, grid)[today] else float(held[today])
+    return max(option.floor, float(held[today]))
 
 
 def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
@@ -60,16 +119,14 @@ def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
     sizes[0] = max(sizes[0], 2 * sizes[1])
     fine, coarse = (holding_value(option, 2 * pairs)[0] for pairs in sizes)
     correction = (fine - coarse) / (sizes[0] / sizes[1] - 1)
-    # Two trees can agree by chance, and uneven dates are moved to the nearest level.
-    maturity = option.dates[-1]
-    places = np.asarray(option.dates) / maturity * sizes[0]
-    moved = float(abs(places - places.round()).max()) * maturity / sizes[0]
-    deviation = option.vol * math.sqrt(maturity)
-    decay = abs(option.rate) + abs(option.dividend) + deviation / maturity / 2
-    scale = max(fine, math.exp(-option.rate * maturity), 1)
-    error = abs(correction) + scale * (CHANCE * deviation / sizes[0] + decay * moved + 1e-9)
-    held, intrinsic = fine + correction, max(option.sign * (option.spot - 1), 0.0)
-    return (intrinsic, 0.0) if held + error < intrinsic else (max(held, intrinsic), error)
+    # Two trees can agree by chance, and more so if few levels come before the first decision.
+    maturity, steps = option.dates[-1], len(option.dates) - 1
+    crowding = (steps * max(option.first_share, 1 / sizes[0])) ** -0.5
+    chance = CHANCE * option.vol * math.sqrt(maturity) / sizes[0] * max(crowding, 1)
+    scale = max(fine, math.exp(-option.integrals().rate.min()), 1)
+    error = abs(correction) + scale * (chance + 1e-9)
+    held, floor = fine + correction, option.floor
+    return (floor, 0.0) if held + error < floor else (max(held, floor), error)
 
 
 def holding_value(option: Vanilla, levels: int) -> tuple[float, float, float]:
@@ -87,20 +144,6 @@ def exercise_region(option: Vanilla, levels: int = 40_000) -> list[tuple[Array, 
     return _roll_back(option, None, levels, keep=True)[2][::-1]
 
 
-def ever_finer(option: Vanilla) -> float:
-    """The value with exercise at any time, extrapolated from two fine grids of dates.
-
-    It states no error, so it serves to check the other methods on ordinary contracts.
-    """
-    maturity = option.dates[-1]
-    count = 256 << round(math.log2(min(max(maturity, 1), 16)) / 2)
-    coarse, fine = (
-        tree_value(replace(option, dates=np.linspace(0, maturity, n + 1).tolist()), None, 2**15)
-        for n in (count, 2 * count)
-    )
-    return 2 * fine - coarse
-
-
 def _pairs(option: Vanilla, levels: int) -> int:
     """Half the levels. An even number to each date keeps all the dates' nodes on one grid."""
     steps = len(option.dates) - 1
@@ -115,38 +158,43 @@ def _roll_back(
     smooth: bool = False,
 ) -> tuple[Array, Array, list[tuple[Array, NDArray[np.bool_]]]]:
     """Today's log prices, the value of holding at each, and if `keep` each date's decisions."""
-    dates, maturity = np.asarray(option.dates), option.dates[-1]
-    deviation = option.vol * math.sqrt(maturity)
+    (rates, yields, variances), last = option.integrals(), len(option.dates) - 1
+    deviation = option.vol * math.sqrt(option.dates[-1])
     pairs = _pairs(option, levels)
-    reached = np.round(dates / (maturity or 1) * pairs).astype(int)
     move = deviation / math.sqrt(2 * pairs or 1)
-    drift = (option.rate - option.dividend) * dates - 2 * reached * math.log(math.cosh(move))
+    # The pairs of levels between each date and the next, which need not be a whole number.
+    spans = (np.diff(variances) / (variances[-1] or 1) * pairs).round(7).clip(min=0)
+    # What they add to the log of the mean price is taken out again, so that forwards are exact.
+    convexity = math.sinh(move) ** 2
+    excess = spans // 1 * math.log1p(convexity) + np.log1p(spans % 1 * convexity)
+    drift = rates - yields - np.concatenate([[0], excess.cumsum()])
     # A call's value lies further up than the probability does.
     reach = math.ceil((DEVIATIONS + deviation) * math.sqrt(pairs / 2))
     grid = math.log(option.spot) + 2 * move * np.arange(-reach, reach + 1)
     prices = np.exp(grid)
-    kernels = {pairs: _binomial_weights(pairs, move) for pairs in set(np.diff(reached).tolist())}
+    kernels = {span: _weights(span, move) for span in set(spans.tolist())}
 
     value, decisions = np.zeros_like(grid), []
-    for t in reversed(range(len(dates))):
-        worth = option.sign * math.exp(-option.rate * option.dates[t])
-        payoff = prices * (worth * math.exp(drift[t])) - worth
-        if rule and t < len(dates) - 1:
-            payoff, exercised = np.maximum(payoff, 0), rule(t, grid + drift[t])
+    for t in reversed(range(last + 1)):
+        discount, nodes = math.exp(-rates[t]), prices * math.exp(drift[t])
+        paid = discount * payoff(option.sign, nodes)
+        if not option.may_exercise(t):
+            exercised = np.zeros(len(grid), dtype=bool)
+        elif rule and t < last:
+            exercised = rule(t, grid + drift[t])
         else:
-            exercised = payoff > value * (1 + 1e-12) + 1e-14
-        if t == len(dates) - 1 and move:
+            exercised = paid > value * (1 + 1e-12) + 1e-14
+        if t == last and move:
             # Averaged over its cell, the payoff's corner makes no error that swings with the spot.
-            corner = np.maximum(move - abs(grid + drift[t]), 0) ** 2 / (4 * move)
-            corner *= math.exp(-option.rate * maturity)
-            payoff, exercised = np.maximum(payoff, 0) + corner, exercised | (corner > 0)
+            corner = discount * np.maximum(move - abs(grid + drift[t]), 0) ** 2 / (4 * move)
+            paid, exercised = paid + corner, exercised | (corner > 0)
         if keep:
             decisions.append((grid + drift[t], exercised))
         if t:
-            held, value = value, np.where(exercised, payoff, value)
-            if smooth and t < len(dates) - 1:
-                _smooth_corners(value, payoff, held, exercised)
-            weights = kernels[reached[t] - reached[t - 1]]
+            held, value = value, np.where(exercised, paid, value)
+            if smooth and t < last:
+                _smooth_corners(value, discount * option.sign * (nodes - 1), held, exercised)
+            weights = kernels[spans[t - 1]]
             edge = len(weights) // 2
             padded = np.empty(len(value) + 2 * edge)
             padded[:edge], padded[edge:] = value[0], value[-1]
@@ -155,18 +203,24 @@ def _roll_back(
     return grid, value, decisions
 
 
-def _smooth_corners(value: Array, payoff: Array, held: Array, exercised: NDArray[np.bool_]) -> None:
+def _smooth_corners(value: Array, paid: Array, held: Array, exercised: NDArray[np.bool_]) -> None:
     """Take out the error that swings with where the exercise boundary falls between two nodes.
 
     It is the Euler-Maclaurin term of a sum over a corner.
     """
     for node in (exercised[1:] != exercised[:-1]).nonzero()[0][:2].tolist():
-        left, right = (payoff.item(n) - held.item(n) for n in (node, node + 1))
+        left, right = (paid.item(n) - held.item(n) for n in (node, node + 1))
         if left * right < 0:
             share = left / (left - right)
             missing = abs(left - right) * (1 / 6 - share * (1 - share)) / 2
             value[node] += missing * (1 - share)
             value[node + 1] += missing * share
+
+
+def _weights(pairs: float, move: float) -> Array:
+    """The chances of each net move. A fraction of a pair of levels is taken with that chance."""
+    whole, part = _binomial_weights(int(pairs), move), pairs % 1
+    return np.convolve(whole, [part / 4, 1 - part / 2, part / 4]) if part else whole
 
 
 def _binomial_weights(pairs: int, move: float) -> Array:

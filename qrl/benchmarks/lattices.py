@@ -69,7 +69,7 @@ class Chain:
 
 
 def prices(contract: OptionConfig, market: Market, lattice: Lattice, step: int) -> Array:
-    """In units of the strike."""
-    drift = market.growths[0] - market.typical_vol(0) ** 2 / 2
+    """The price at each node after that many even steps, in units of the strike."""
     time = contract.maturity * step / contract.steps
-    return market.spots[0] / contract.strike * np.exp(lattice.grid + drift * time)
+    drift = market.integrated_growth(0, time) - market.integrated_variance(0, time) / 2
+    return market.spots[0] / contract.strike * np.exp(lattice.grid + drift)

@@ -6,7 +6,7 @@ import QuantLib as ql
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qrl.benchmarks.binomial import Vanilla, european, ever_finer, tree_value
+from qrl.benchmarks.binomial import Vanilla, european, tree_value
 from qrl.errors import BadInput
 from qrl.problems.execution import benchmark as execution
 from qrl.problems.exercise.benchmark import selection
@@ -25,6 +25,15 @@ OPTIONS = st.builds(
     vol=st.floats(0.1, 0.6),
     dates=st.just([n / 12 for n in range(13)]),
 )
+
+
+def ever_finer(option):
+    """The value over a year with exercise at any time, from two fine grids of dates."""
+    coarse, fine = (
+        tree_value(replace(option, dates=[n / count for n in range(count + 1)]), None, 2**15)
+        for count in (256, 512)
+    )
+    return 2 * fine - coarse
 
 
 def by_quantlib(option, exercise, engine):

@@ -139,13 +139,14 @@ class BookRunner(Runner):
             return result
         tolerance = self.config.tolerance
         tolerance = CHECK_TOLERANCE * problem.env.strike if tolerance is None else tolerance
-        ours = result.metrics.get("continuous_exercise")
+        kind = "European" if problem.env.exercise == "european" else "continuous-exercise"
+        ours = result.metrics.get("european" if kind == "European" else "continuous_exercise")
         passed = ours is not None and abs(theirs - ours) <= tolerance
         breach = (
             f"check_price {theirs:g} is further than {tolerance:g} from the "
-            f"continuous-exercise value {ours:.6g}."
+            f"{kind} value {ours:.6g}."
             if ours is not None
-            else "there is no continuous-exercise value to check against."
+            else f"there is no {kind} value to check against."
         )
         return replace(
             result,

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from qrl.benchmarks.binomial import Array, Vanilla, european
 from qrl.benchmarks.lattices import Chain, Lattice, Normal, prices
 from qrl.config.job import Problem
 from qrl.config.simulators import GbmConfig, Market, MarkovChainConfig
+from qrl.numerics.payoff import payoff
 from qrl.problems.hedging.schema import HedgingConfig
 from qrl.results.reference import Reference
 
@@ -24,12 +26,7 @@ USEFUL = 0.01  # the largest error of a benchmark, as a share of its value or of
 
 
 def black_scholes(problem: Problem) -> float:
-    contract, market = problem.env, problem.simulator
-    spot, vol = market.spots[0] / contract.strike, market.typical_vol(contract.maturity)
-    option = Vanilla(
-        contract.sign, spot, market.rate, market.dividends[0], vol, [contract.maturity]
-    )
-    return european(option) * contract.strike
+    return european(Vanilla.of(problem.env, problem.simulator)) * problem.env.strike
 
 
 @lru_cache(maxsize=64)
@@ -41,6 +38,9 @@ def reference(problem: Problem) -> Reference:
         return Reference("value_iteration", own.pop("value"), 0.0, beside, own, optimal=False)
     if not isinstance(market, GbmConfig):
         return Reference(beside=beside, why=f"none is known under simulator={market.name}")
+    vols = [market.typical_vol(time) for time in contract.schedule(market).times]
+    if not math.isclose(min(vols), max(vols)):
+        return Reference(beside=beside, why="the grid needs a constant vol, not term_vols")
     deviation = market.typical_vol(0) * math.sqrt(contract.maturity / contract.steps)
     if contract.objective == "cvar":
         return Reference(beside=beside, why="the best cvar hedge depends on the whole path")
@@ -78,24 +78,40 @@ def _by_programme(contract: HedgingConfig, market: Market, deviation: float) -> 
     return Reference("grid_programme", fine + correction, error, policy=band)
 
 
-def _step(contract: HedgingConfig, market: Market) -> tuple[float, float]:
-    """A step's discount g, and the c for which g dS = S (c exp(X' - X) - 1)."""
-    dt = contract.maturity / contract.steps
-    growth = market.growths[0] - market.typical_vol(0) ** 2 / 2 + market.dividends[0] - market.rate
-    return math.exp(-market.rate * dt), math.exp(growth * dt)
+def _steps(contract: HedgingConfig, market: Market) -> list[tuple[float, float]]:
+    """Each step's discount g, and the c for which g dS = S (c exp(X' - X) - 1)."""
+    return [
+        (
+            math.exp(-market.integrated_rate(*step)),
+            math.exp(_excess_return(market, *step) - market.integrated_variance(*step) / 2),
+        )
+        for step in pairwise(contract.schedule(market).times)
+    ]
+
+
+def _excess_return(market: Market, start: float, end: float) -> float:
+    """The log of what a share, with its dividends, is expected to earn over cash."""
+    total = market.integrated_growth(start, end) + market.integrated_yield(start, end)
+    return total - market.integrated_rate(start, end)
+
+
+def _discounts(contract: HedgingConfig, market: Market) -> list[float]:
+    """The discount factor D_t from each date to today."""
+    return [math.exp(-market.integrated_rate(0, time)) for time in contract.schedule(market).times]
 
 
 def _qlbs(contract: HedgingConfig, market: Market, lattice: Lattice) -> dict[str, float]:
     """The mean and the variance of Pi_t given X_t, date by date, under the stated hedge."""
-    (g, c), strike, today = _step(contract, market), contract.strike, len(lattice.grid) // 2
+    steps, discounts = _steps(contract, market), _discounts(contract, market)
+    strike, today = contract.strike, len(lattice.grid) // 2
     aversion, ones = contract.risk_aversion * strike, np.ones_like(lattice.grid)
     mean_return = lattice.expect(ones, 1)
     return_variance = np.maximum(lattice.expect(ones, 2) - mean_return**2, 1e-300)
-    mean = np.maximum(contract.sign * (prices(contract, market, lattice, contract.steps) - 1), 0)
-    # `risk` sums g^t Var(Pi_t | X_t) from here on; `square`, g^t E[Pi_t^2]; `means`, each E[Pi_t].
+    mean = payoff(contract.sign, prices(contract, market, lattice, contract.steps))
+    # `risk` sums D_t Var(Pi_t | X_t) from here on; `square`, D_t E[Pi_t^2]; `means`, each E[Pi_t].
     variance, risk, square, means = 0 * ones, 0 * ones, mean**2, [mean]
     for t in reversed(range(contract.steps)):
-        price = prices(contract, market, lattice, t)
+        (g, c), price = steps[t], prices(contract, market, lattice, t)
         move = price * (c * (1 + mean_return) - 1)
         spread = (price * c) ** 2 * return_variance
         held = g * lattice.expect(mean)
@@ -111,7 +127,7 @@ def _qlbs(contract: HedgingConfig, market: Market, lattice: Lattice) -> dict[str
         means.append(mean)
     chances, across = np.arange(len(ones)) == today, square[today]
     for t, dated in enumerate(reversed(means)):
-        across -= g**t * (chances @ dated) ** 2
+        across -= discounts[t] * (chances @ dated) ** 2
         chances = lattice.forward(chances * 1.0)
     figures = {
         "value": mean[today] + aversion * risk[today],
@@ -128,17 +144,19 @@ def _entropic(
     contract: HedgingConfig, market: Market, lattice: Normal, positions: int, wider: bool = False
 ) -> tuple[float, tuple[Array, Array, Array]]:
     """The least entropic risk, and the prices and the no-trade band half way to expiry."""
-    (g, c), aversion = _step(contract, market), contract.risk_aversion * contract.strike
+    steps, discounts = _steps(contract, market), _discounts(contract, market)
+    times, aversion = contract.schedule(market).times, contract.risk_aversion * contract.strike
     vol, spot = market.typical_vol(0), market.spots[0] / contract.strike
     # Delta's range, and room for Merton's bet on the drift at any likely price.
-    excess = market.growths[0] + market.dividends[0] - market.rate
-    bet = excess / (aversion * vol**2 * spot) * math.exp(min(2.5 * vol * contract.maturity**0.5, 2))
-    most = contract.sign * math.exp(max(-market.dividends[0] * contract.maturity, 0))
-    low, high = min(most, 0) + min(bet, 0), max(most, 0) + max(bet, 0)
+    scale = math.exp(min(2.5 * vol * contract.maturity**0.5, 2)) / (aversion * vol**2 * spot)
+    bets = [scale * _excess_return(market, *step) / (step[1] - step[0]) for step in pairwise(times)]
+    short, long = min(*bets, 0), max(*bets, 0)
+    most = contract.sign * max(math.exp(-market.integrated_yield(t, times[-1])) for t in times)
+    low, high = min(most, 0) + short, max(most, 0) + long
     spacing = (high - low) / positions
     if wider:
-        low += (WIDER_BET - 1) * min(bet, 0) - WIDER_RANGE
-        high += (WIDER_BET - 1) * max(bet, 0) + WIDER_RANGE
+        low += (WIDER_BET - 1) * short - WIDER_RANGE
+        high += (WIDER_BET - 1) * long + WIDER_RANGE
         positions = math.ceil((high - low) / spacing)
     flat = math.ceil(-low / spacing) + 2
     held = spacing * (np.arange(positions + 6) - flat)
@@ -146,11 +164,11 @@ def _entropic(
     # The payoff is averaged over each cell, so that its corner makes a smooth error.
     cell = np.exp((lattice.grid[1] - lattice.grid[0]) * (np.arange(16) - 7.5) / 16)
     last = prices(contract, market, lattice, contract.steps)[:, None] * cell
-    payoff = np.maximum(contract.sign * (last - 1), 0).mean(1) * g**contract.steps
-    risk, count = np.repeat(payoff[:, None], len(held), 1), len(lattice.grid)
+    owed = payoff(contract.sign, last).mean(1) * discounts[-1]
+    risk, count = np.repeat(owed[:, None], len(held), 1), len(lattice.grid)
     for t in reversed(range(contract.steps)):
-        price = prices(contract, market, lattice, t)
-        stake = (g**t * price)[:, None] * held
+        (_, c), price = steps[t], prices(contract, market, lattice, t)
+        stake = (discounts[t] * price)[:, None] * held
         padded = aversion * np.pad(risk, ((lattice.half,) * 2, (0, 0)), "edge")
         slopes, logs = aversion * (c * (1 + lattice.returns) - 1), np.log(lattice.weights)
         exponents = np.stack(

@@ -1,10 +1,13 @@
-"""A plain option on one lognormal asset, with exercise at any time. The strike is 1."""
+"""A plain option on one lognormal asset, with exercise at any time after its lockout.
+
+Values are in units of the strike.
+"""
 
 import math
 from contextlib import suppress
 
 from qrl.benchmarks.binomial import Vanilla, european, tree_value
-from qrl.config.simulators import GbmConfig
+from qrl.config.simulators import Market
 from qrl.problems.exercise.benchmark.quantlib import american, finite_differences
 from qrl.problems.exercise.schema import ExerciseConfig
 from qrl.results.reference import Unavailable
@@ -14,54 +17,42 @@ from qrl.results.reference import Unavailable
 AGREEMENT, NEGLIGIBLE = 1e-4, 1e-7
 
 
-def never_early(sign: int, rate: float, dividend: float) -> bool:
-    """Whether early exercise is worthless, under any model with no cash dividends."""
-    gained, given_up = (dividend, rate) if sign > 0 else (rate, dividend)
-    return gained <= min(given_up, 0)
+def never_early(contract: ExerciseConfig, market: Market) -> bool:
+    """Whether early exercise is worthless or not allowed, under any model of one asset."""
+    if contract.exercise == "european":
+        return True
+    gained, given_up = market.rate_curve(), market.yield_curve()
+    if contract.sign > 0:
+        gained, given_up = given_up, gained
+    return not market.payouts and all(
+        gained.forward(time) <= min(given_up.forward(time), 0)
+        for time in (0, *market.knots(contract.maturity))
+    )
 
 
-def lognormal(option: Vanilla, precise: bool) -> tuple[float, float]:
+def lognormal(contract: ExerciseConfig, market: Market, precise: bool) -> tuple[float, float]:
     """Today's value, and a bound on its error. Raises Unavailable.
 
     A `precise` value takes longer, and is better next to the exercise boundary.
     """
-    maturity, intrinsic = option.dates[-1], max(option.sign * (option.spot - 1), 0.0)
-    if not maturity:
-        return tree_value(option), 0.0
+    if not contract.maturity:
+        return tree_value(Vanilla.of(contract, market)), 0.0
     with suppress(Unavailable):
-        return by_formula(option, precise)
-    contract = ExerciseConfig(
-        name="american",
-        payoff="call" if option.sign > 0 else "put",
-        strike=1.0,
-        maturity=maturity,
-        steps=1,
-        shaping=True,
-        exercise="continuous",
-    )
-    market = GbmConfig(
-        name="gbm",
-        spot=option.spot,
-        rate=option.rate,
-        dividend=option.dividend,
-        drift=None,
-        vol=option.vol,
-        assets=1,
-        correlation=0.0,
-        cash_dividends=None,
-        zero_rates=None,
-        dividend_yields=None,
-        term_vols=None,
-    )
+        return by_formula(contract, market, precise)
     value, error = finite_differences(contract, market, "continuous")
-    return max(value, intrinsic), error
+    return max(value, Vanilla.of(contract, market).floor), error
 
 
-def by_formula(option: Vanilla, precise: bool = True) -> tuple[float, float]:
+def by_formula(
+    contract: ExerciseConfig, market: Market, precise: bool = True
+) -> tuple[float, float]:
     """The same without a grid, where that can be trusted. Raises Unavailable."""
+    option = Vanilla.of(contract, market)
     plain = european(option)
-    if never_early(option.sign, option.rate, option.dividend):
+    if never_early(contract, market):
         return plain, 1e-12 * (1 + plain)
+    if option.curves or contract.locked_out(0):
+        raise Unavailable("the fixed-point method takes neither curves nor a lockout")
     # The fixed-point method needs one exercise boundary, and a vol to resolve it with.
     deviation = option.vol * math.sqrt(option.dates[-1])
     if min(option.rate, option.dividend) < 0 or option.vol < 0.02 or deviation < 1e-3:

@@ -24,8 +24,8 @@ def heston(contract: OptionConfig, market: HestonConfig) -> float:
     turned each way, after Andersen and Lake. The path whose sum has settled best is taken.
     """
     years = contract.maturity
-    forward = market.spot / contract.strike * math.exp((market.rate - market.dividend) * years)
-    discount = math.exp(-market.rate * years)
+    forward = market.spot / contract.strike * math.exp(market.integrated_growth(0, years))
+    discount = math.exp(-market.integrated_rate(0, years))
     if not market.typical_vol(years) * years:
         return discount * max(contract.sign * (forward - 1), 0.0)
     spacing, sums = 0.01, []
@@ -68,13 +68,15 @@ def cev(contract: OptionConfig, market: SabrConfig) -> float:
     if (skew := power * vol * math.sqrt(years)) < 1e-3:
         # The series is then too long to sum, and the local vol halfway to the strike is as good.
         vol *= spot ** (power / 2)
-        return european(Vanilla(contract.sign, spot, market.rate, market.rate, vol, [0, years]))
+        return european(replace(Vanilla.of(contract, market), vol=vol))
     here, there = skew**-2, (skew * spot**power) ** -2
     if abs(math.sqrt(here) - math.sqrt(there)) > 40 + 1 / math.sqrt(power):
         capped = min(spot, 1)  # the strike is out of reach
     else:
         capped = spot * chndtr(there, 1 / power + 2, here) + chndtr(here, 1 / power, there)
-    return math.exp(-market.rate * years) * float((spot if contract.sign > 0 else 1) - capped)
+    return math.exp(-market.integrated_rate(0, years)) * float(
+        (spot if contract.sign > 0 else 1) - capped
+    )
 
 
 def with_dividends(contract: ExerciseConfig, market: Market, forwards: Array) -> float:
@@ -82,26 +84,27 @@ def with_dividends(contract: ExerciseConfig, market: Market, forwards: Array) ->
 
     Values are tabulated at `forwards`: prices with their growth since today taken out.
     """
-    vol, growth, years = market.typical_vol(0), market.growths[0], contract.maturity
-    paying = [
-        (time, cash) for time, cash, _ in zip(*contract.schedule(market), strict=True) if cash
-    ]
+    years, spot = contract.maturity, market.spots[0] / contract.strike
+    paying = [(time, cash) for time, cash in market.payouts if time <= years]
     times = [0.0, *(time for time, _ in paying)]
-    spot = market.spots[0] / contract.strike
-    last = Vanilla(contract.sign, spot, market.rate, market.dividends[0], vol, [0, years])
+    # The time after the last dividend is rescaled to one year.
+    rest = times[-1], years
+    rate, dividend = market.integrated_rate(*rest), market.integrated_yield(*rest)
+    vol = math.sqrt(market.integrated_variance(*rest))
+    last = Vanilla(contract.sign, spot, rate, dividend, vol, [0, 1])
     if not paying:
         return european(last)
-    last = replace(last, dates=[0, years - times[-1]])
-    grown = np.maximum(forwards * math.exp(growth * times[-1]), 1e-300)
+    grown = np.maximum(forwards * math.exp(market.integrated_growth(0, times[-1])), 1e-300)
     values = np.array([european(replace(last, spot=price)) for price in grown.tolist()])
     for (time, cash), before in zip(paying[::-1], times[-2::-1], strict=True):
-        deviation = vol * math.sqrt(time - before)
+        deviation = math.sqrt(market.integrated_variance(before, time))
         starts, count = forwards, max(SHOCKS // len(paying), FEWEST_SHOCKS)
         if time == times[1]:
             starts, count = np.array([spot]), 10 * SHOCKS
         shocks = np.linspace(-7, 7 + deviation, count)
         weights = np.exp(-(shocks**2) / 2)
         ends = np.exp(deviation * shocks - deviation**2 / 2)[:, None] * starts
-        ends = np.maximum(ends - cash / contract.strike * math.exp(-growth * time), 0)
+        drop = cash / contract.strike * math.exp(-market.integrated_growth(0, time))
+        ends = np.maximum(ends - drop, 0)
         values = weights @ between(forwards, values, ends) / weights.sum()
-    return math.exp(-market.rate * times[-1]) * float(values[0])
+    return math.exp(-market.integrated_rate(0, times[-1])) * float(values[0])

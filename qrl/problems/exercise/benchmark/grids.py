@@ -13,7 +13,9 @@ import numpy as np
 import QuantLib as ql
 
 from qrl.benchmarks.binomial import Array
+from qrl.config.options import Schedule
 from qrl.config.simulators import GbmConfig, HestonConfig, Market, SabrConfig
+from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import meshes
 from qrl.problems.exercise.schema import ExerciseConfig
 from qrl.results.reference import Unavailable
@@ -77,6 +79,8 @@ def _in_shares(contract: ExerciseConfig, market: HestonConfig) -> HestonConfig:
         spot=contract.strike**2 / market.spot,
         rate=market.dividend,
         dividend=market.rate,
+        zero_rates=market.dividend_yields,
+        dividend_yields=market.zero_rates,
         kappa=kappa,
         theta=market.kappa * market.theta / kappa,
         rho=-market.rho,
@@ -85,7 +89,7 @@ def _in_shares(contract: ExerciseConfig, market: HestonConfig) -> HestonConfig:
 
 def _grid(contract: ExerciseConfig, market: Market, style: Run, size: int, wider: bool) -> Grid:
     years, spot = contract.maturity, market.spots[0] / contract.strike
-    deviation = market.typical_vol(0) * math.sqrt(years)
+    deviation = market.typical_vol(years) * math.sqrt(years)
     flat = ql.FlatForward(ql.Date(1, 1, 2000), 0.0, ql.Actual360())
     if isinstance(market, GbmConfig):
         (prices,) = meshes.lognormal(contract, market, size, wider)
@@ -103,7 +107,7 @@ def _grid(contract: ExerciseConfig, market: Market, style: Run, size: int, wider
         return Grid(prices, mesher, operator, True, variances, v0, 2 * v0)
     if not isinstance(market, SabrConfig):
         raise Unavailable(f"none is known for simulator={market.name}")
-    if market.dividend != market.rate:
+    if any(abs(market.integrated_growth(0, t)) > 1e-14 for t in (*market.knots(years), years)):
         raise Unavailable("QuantLib's SABR has no carry: it needs simulator.dividend = rate")
     # FdSabrVanillaEngine's boundary conditions are left out: they would hold an absorbed put at
     # its European value, though it is exercised at the next date.
@@ -143,48 +147,65 @@ def _roll_back(
     contract: ExerciseConfig, market: Market, grid: Grid, style: Run, size: int
 ) -> Array:
     """The value of holding today at each node, with a row for each point of the second axis."""
-    years, growth = contract.maturity, market.growths[0]
     rows, steps = (1, STEPS[1]) if grid.vols is None else (len(grid.vols), STEPS[2])
-    dates, cash, _ = contract.schedule(market)
-    if style == "continuous":
-        dates, cash = meshes.ever_more_dates(dates, cash, steps, size)
-    elif style != "dates":
-        kept = [t for t, paid in enumerate(cash) if paid or t in (0, len(cash) - 1)]
-        dates, cash = [dates[t] for t in kept], [cash[t] for t in kept]
+    dates, cash, exercisable = _schedule(contract, market, style, steps, size)
+    clock = _clock(market, dates)
     kind = ql.Option.Call if contract.sign > 0 else ql.Option.Put
     inner = ql.FdmLogInnerValue if grid.logs else ql.FdmCellAveragingInnerValue
 
     def exercise(strike: float) -> Any:
-        payoff = inner(ql.PlainVanillaPayoff(kind, strike), grid.mesher, 0)
-        return ql.FdmAmericanStepCondition(grid.mesher, payoff)
+        paid = inner(ql.PlainVanillaPayoff(kind, strike), grid.mesher, 0)
+        return ql.FdmAmericanStepCondition(grid.mesher, paid)
 
     # Prices and values both have the growth taken out. So the strike shrinks by it, and values
     # are discounted at the dividend yield.
-    final = math.exp(-growth * years)
+    final = math.exp(-market.integrated_growth(0, contract.maturity))
     last = _smoothed_payoff(contract.sign, grid.prices, final)
     values = ql.Array(np.tile(last, rows).tolist())
     ends = last[[0, -1]]
     scheme = _scheme(grid, ends)
     worthless = exercise(final) if style == "control" and rows > 1 else None
     for t in reversed(range(len(dates) - 1)):
-        if (share := (dates[t + 1] - dates[t]) / years) > 0:
+        if (share := clock[t + 1] - clock[t]) > 0:
             count = 1 if style == "continuous" else size * math.ceil(steps * share * (1 - 1e-9))
             scheme.setStep(share / count)
             for left in reversed(range(count)):
                 scheme.step(values, 1.0)
                 if worthless and left:
                     worthless.applyTo(values, 0.0)
-            discount = math.exp(-market.dividends[0] * share * years)
-            values = values * discount
-            ends *= discount
-        strike = math.exp(-growth * dates[t])
+        discount = math.exp(-market.integrated_yield(dates[t], dates[t + 1]))
+        values = values * discount
+        ends *= discount
+        strike = math.exp(-market.integrated_growth(0, dates[t]))
         if cash[t]:
             after = np.maximum(grid.prices - cash[t] / contract.strike * strike, 0)
             values = ql.Array(meshes.between(grid.prices, _numbers(values), after).tolist())
-        if t and style in ("dates", "continuous"):
+        if t and exercisable[t]:
             exercise(strike).applyTo(values, 0.0)
             ends[:] = values[0], values[len(grid.prices) - 1]
     return _numbers(values).reshape(rows, -1)
+
+
+def _schedule(
+    contract: ExerciseConfig, market: Market, style: Run, steps: int, size: int
+) -> Schedule:
+    """Today, the maturity, and the dates between on which this run has something to do."""
+    if style == "continuous":
+        return meshes.dense_schedule(contract, market, steps, size)
+    times, cash, exercisable = contract.schedule(market)
+    if style != "dates":
+        exercisable = [False] * (len(times) - 1) + [True]
+    kept = [t for t in range(len(times)) if not t or cash[t] or exercisable[t]]
+    return Schedule(
+        [times[t] for t in kept], [cash[t] for t in kept], [exercisable[t] for t in kept]
+    )
+
+
+def _clock(market: Market, dates: list[float]) -> list[float]:
+    """The share of the operator's whole diffusion that has passed by each date."""
+    if "term_vols" in market.curves and (total := market.integrated_variance(0, dates[-1])):
+        return [market.integrated_variance(0, time) / total for time in dates]
+    return [time / dates[-1] for time in dates]
 
 
 def _numbers(values: Any) -> Array:
@@ -199,7 +220,7 @@ def _smoothed_payoff(sign: int, prices: Array, strike: float) -> Array:
     half = np.gradient(prices) / 2
     half = np.minimum(half, np.maximum(prices, 1e-300))  # no cell reaches below zero
     corner = np.maximum(half - abs(prices - strike), 0) ** 2 / (4 * half)
-    return np.maximum(sign * (prices - strike), 0) + corner
+    return strike * payoff(sign, prices / strike) + corner
 
 
 def _at_spot(grid: Grid, values: Array, spot: float) -> Held:

@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from qrl.benchmarks.binomial import Array
+from qrl.config.options import Schedule
 from qrl.config.simulators import HestonConfig, Market, SabrConfig
 from qrl.problems.exercise.schema import ExerciseConfig
 
@@ -75,14 +76,20 @@ def _log_prices(
 
 def lognormal(contract: ExerciseConfig, market: Market, size: int, wider: bool) -> list[Array]:
     """Prices. With cash dividends they reach zero, and are dense all along the price's way down."""
-    spot, growth = market.spots[0] / contract.strike, market.growths[0]
-    deviation = max(market.typical_vol(0) * math.sqrt(contract.maturity), NARROWEST)
+    spot, years = market.spots[0] / contract.strike, contract.maturity
+    growth = market.integrated_growth(0, years)
+    deviation = max(math.sqrt(market.integrated_variance(0, years)), NARROWEST)
     reach = (DEVIATIONS + 1 + deviation / 2) * deviation
-    low, high, centres = _log_prices(spot, growth * contract.maturity, deviation, reach)
-    dates, cash = map(np.array, contract.schedule(market))
-    drops = (cash / contract.strike * np.exp(-growth * dates))[cash > 0]
+    low, high, centres = _log_prices(spot, growth, deviation, reach)
+    drops = np.array(
+        [
+            cash / contract.strike * math.exp(-market.integrated_growth(0, time))
+            for time, cash in market.payouts
+            if time <= years
+        ]
+    )
     if drops.size:
-        bottom = min(math.log(spot), 0, -growth * contract.maturity)
+        bottom = min(math.log(spot), 0, -growth)
         low = max(min(bottom, math.log(drops.min())) - reach, bottom - FURTHEST)
         left = (spot - drops.cumsum())[:: -math.ceil(drops.size / 4)]
         centres += [(math.log(price), min(deviation, 1)) for price in left if price > 0]
@@ -102,7 +109,7 @@ def heston(contract: ExerciseConfig, market: HestonConfig, size: int, wider: boo
     deviation = max(math.sqrt(mean), NARROWEST)
     stray = market.xi * years * math.sqrt(span) / 2  # of the root of the variance
     large = deviation + 2 * stray
-    growth = (market.rate - market.dividend) * years
+    growth = market.integrated_growth(0, years)
     low, high, centres = _log_prices(
         market.spot / contract.strike, growth, deviation, (DEVIATIONS + large / 2) * large
     )
@@ -136,19 +143,37 @@ def sabr(contract: ExerciseConfig, market: SabrConfig, size: int, wider: bool) -
     return [prices, log_vols[log_vols < HIGHEST_LOG_VOL]]
 
 
-def ever_more_dates(
-    dates: Sequence[float], cash: Sequence[float], count: int, size: int
-) -> tuple[list[float], list[float]]:
-    """A schedule that tends to continuous exercise as `size` grows.
+def dense_schedule(contract: ExerciseConfig, market: Market, count: int, size: int) -> Schedule:
+    """A schedule that tends to continuous exercise, after any lockout, as `size` grows.
 
     Dates crowd towards today, where the spot may be next to the exercise boundary, and towards
-    each ex-date and the expiry, where that boundary moves fastest.
+    each ex-date and the expiry, where that boundary moves fastest. At size 1 there are about
+    `count` of them, and a larger size divides each step.
     """
-    paid = {time: amount for time, amount in zip(dates, cash, strict=True) if amount}
+    years, breaks = contract.maturity, _breaks(contract, market, count)
+    paid = {time: amount for time, amount in market.payouts if time <= years}
+    edges = {*paid, min(contract.lockout, years)} if contract.lockout else set(paid)
     times, drops = [], []
-    for start, end in pairwise([0.0, *paid, dates[-1]]):
-        steps = size * math.ceil(count * math.sqrt((end - start) / dates[-1]))
-        shares = np.sin(np.linspace(0, math.pi / 2, steps + 1)) ** 2
+    for start, end in pairwise([0.0, *sorted(edges), years]):
+        angles = np.linspace(
+            0, math.pi / 2, math.ceil(count * math.sqrt((end - start) / years)) + 1
+        )
+        inside = breaks[(start < breaks) & (breaks < end)]
+        angles = np.union1d(angles, np.arcsin(np.sqrt((inside - start) / (end - start))))
+        places = np.arange(size * (len(angles) - 1) + 1) / size
+        shares = np.sin(np.interp(places, np.arange(len(angles)), angles)) ** 2
         times += (start + (end - start) * shares).tolist()
-        drops += [0.0] * steps + [paid.pop(end, 0.0)]
-    return times, drops
+        drops += [0.0] * (len(shares) - 1) + [paid.pop(end, 0.0)]
+    return Schedule(times, drops, [not contract.locked_out(time) for time in times])
+
+
+def _breaks(contract: ExerciseConfig, market: Market, count: int) -> Array:
+    """Where a forward rate jumps, which may be the best time to exercise. Under a term structure
+    of vols, also the ends of `count` steps of equal variance."""
+    knots = market.knots(contract.maturity)
+    if not knots or "term_vols" not in market.curves:
+        return np.array(knots)
+    times = [0.0, *knots, contract.maturity]
+    variances = [market.integrated_variance(0, time) for time in times]
+    even = np.interp(np.linspace(0, variances[-1], count + 1)[1:-1], variances, times)
+    return np.concatenate([knots, even])

@@ -90,6 +90,11 @@ def converged(
 ) -> tuple[float, float, int]:
     """As `finite_differences`, with the size of the finest grid that it took."""
     sizes, sought = [4], 1.0
+    many_knots = len(market.knots(contract.maturity)) > MOST_DATES
+    if style == "continuous" and many_knots and not market.one_factor:
+        raise Unavailable(
+            f"continuous exercise on a two-factor grid takes curves of up to {MOST_DATES} points"
+        )
     if market.one_factor:
         sizes, sought = [4, 8, 16], SOUGHT
     elif refine and (style != "dates" or contract.steps <= MOST_DATES):

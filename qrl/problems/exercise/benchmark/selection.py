@@ -1,4 +1,4 @@
-"""The benchmark that suits each American problem."""
+"""Chooses the benchmark for an exercise problem: a formula, a tree, a grid or a chain."""
 
 import math
 from contextlib import suppress
@@ -13,10 +13,12 @@ from qrl.config.job import Problem
 from qrl.config.options import LARGEST_TOTAL_VOL, PAYOFFS
 from qrl.config.simulators import GbmConfig, HestonConfig, MarkovChainConfig
 from qrl.errors import BadInput
+from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import europeans, sensitivities
 from qrl.problems.exercise.benchmark.continuous import lognormal, never_early
 from qrl.problems.exercise.benchmark.grids import Style
 from qrl.problems.exercise.benchmark.quantlib import converged, finite_differences
+from qrl.problems.exercise.schema import ExerciseConfig
 from qrl.results.reference import Reference, Unavailable
 
 LEVELS = 250_000  # of the tree
@@ -33,24 +35,47 @@ def _unknown(problem: Problem) -> str:
 
 def one_asset(problem: Problem) -> Vanilla | None:
     """The plain option that the problem amounts to, if there is one."""
+    plain = _plain(problem)
+    return Vanilla.of(*plain) if plain else None
+
+
+def _plain(problem: Problem) -> tuple[ExerciseConfig, GbmConfig] | None:
+    """The same, as a put or a call and its market: one lognormal asset, with no cash dividends."""
     contract, market = problem.env, problem.simulator
-    dates, cash, _ = contract.schedule(market)
-    if not isinstance(market, GbmConfig) or any(cash) or _unknown(problem):
+    if not isinstance(market, GbmConfig) or _unknown(problem):
         return None
-    if market.assets > 1 and contract.payoff != "geometric_put":
+    if any(time <= contract.maturity for time, _ in market.payouts):
         return None
-    # A geometric mean of lognormal prices is lognormal.
-    vols = np.array(market.each(market.vol))
+    if market.assets == 1:
+        return contract, market
+    if contract.payoff != "geometric_put":
+        return None
+    return replace(contract, payoff="put"), _geometric_mean(market, contract.maturity)
+
+
+def _geometric_mean(market: GbmConfig, maturity: float) -> GbmConfig:
+    """It is lognormal. The variance that averaging removes lowers its growth, as a yield does."""
     correlation = np.broadcast_to(market.correlation, (market.assets, market.assets)).copy()
     np.fill_diagonal(correlation, 1)
-    variance = max(float(vols @ correlation @ vols), 0) / market.assets**2
-    return Vanilla(
-        sign=contract.sign,
-        spot=math.exp(np.log(market.spots).mean()) / contract.strike,
-        rate=market.rate,
-        dividend=float(np.mean(market.dividends) + (np.mean(vols**2) - variance) / 2),
-        vol=math.sqrt(variance),
-        dates=dates,
+
+    def until(time: float) -> tuple[float, float]:
+        """The mean's implied vol and its yield."""
+        vols = np.array(market.each(market.typical_vol(time) if market.term_vols else market.vol))
+        variance = max(float(vols @ correlation @ vols), 0) / market.assets**2
+        yields = [market.yield_curve(asset).mean(time) for asset in range(market.assets)]
+        return math.sqrt(variance), float(np.mean(yields) + (np.mean(vols**2) - variance) / 2)
+
+    means = {time: until(time) for time in (*market.knots(maturity), maturity)}
+    varies = len(means) > 1
+    return replace(
+        market,
+        spot=math.exp(np.log(market.spots).mean()),
+        vol=means[maturity][0],
+        dividend=means[maturity][1],
+        term_vols=tuple((time, vol) for time, (vol, _) in means.items()) if varies else None,
+        dividend_yields=tuple((time, q) for time, (_, q) in means.items()) if varies else None,
+        assets=1,
+        correlation=0.0,
     )
 
 
@@ -62,9 +87,11 @@ def heston_european(problem: Problem) -> float:
 
 
 def continuous_exercise(problem: Problem) -> float:
-    """The value with exercise at any time. Raises Unavailable."""
-    if option := one_asset(problem):
-        return _any_time(problem, option)[0]
+    """The value with exercise at any time after the lockout, if any. Raises Unavailable."""
+    if problem.env.dates or problem.env.exercise == "european":
+        raise Unavailable("the contract allows exercise on its own dates alone")
+    if plain := _plain(problem):
+        return _any_time(*plain)[0]
     if why := _unknown(problem):
         raise Unavailable(why)
     if len(problem.simulator.spots) > 1 or not problem.env.maturity:
@@ -76,47 +103,49 @@ def continuous_exercise(problem: Problem) -> float:
 def reference(problem: Problem, levels: int = LEVELS) -> Reference:
     """The benchmark, which is within its error of the truth, or the reason that there is none."""
     contract, market = problem.env, problem.simulator
-    if option := one_asset(problem):
-        return _lognormal(problem, option, levels)
+    if plain := _plain(problem):
+        return _lognormal(*plain, levels)
     if len(market.spots) > 1 and not _unknown(problem):
         return Reference(why="no tree or grid reaches this many assets")
     if not contract.maturity and len(market.spots) == 1 and PAYOFFS[contract.payoff].built_in:
-        after = max(market.spots[0] - sum(contract.schedule(market)[1]), 0)
-        return Reference(
-            "intrinsic", max(_intrinsic(problem), contract.sign * (after - contract.strike))
-        )
+        _, cash, exercisable = contract.schedule(market)
+        spots = (market.spots[0] - np.cumsum([0, *cash[:-1]])).clip(min=0)[exercisable]
+        best = payoff(contract.sign, spots / contract.strike).max()
+        return Reference("intrinsic", float(best) * contract.strike)
     if why := _unknown(problem):
         return Reference(why=why)
     if isinstance(market, MarkovChainConfig):
         found = _on_chain(problem)
-        if contract.exercise == "dates":
+        if contract.exercise != "continuous":
             return found
         return Reference(beside=found.beside, why="a chain has no continuous limit")
     return _by_finite_differences(problem)
 
 
-def _style(problem: Problem) -> Style:
-    return "dates" if problem.env.exercise == "dates" else "continuous"
+def _floor(problem: Problem) -> float:
+    """What exercising a one-asset option today pays, or 0 if that is not allowed."""
+    return Vanilla.of(problem.env, problem.simulator).floor * problem.env.strike
 
 
-def _intrinsic(problem: Problem) -> float:
-    return max(problem.env.sign * (problem.simulator.spots[0] - problem.env.strike), 0.0)
+def _any_time(contract: ExerciseConfig, market: GbmConfig) -> tuple[float, float]:
+    value, error = lognormal(contract, market, precise=contract.exercise == "continuous")
+    return value * contract.strike, error * contract.strike
 
 
-def _any_time(problem: Problem, option: Vanilla) -> tuple[float, float]:
-    value, error = lognormal(option, precise=_style(problem) == "continuous")
-    return value * problem.env.strike, error * problem.env.strike
-
-
-def _lognormal(problem: Problem, option: Vanilla, levels: int) -> Reference:
-    beside = {"european": european(option) * problem.env.strike}
-    if _style(problem) == "dates":
-        value, error = (figure * problem.env.strike for figure in extrapolated(option, levels))
-        with suppress(Unavailable):
-            beside["continuous_exercise"] = max(_any_time(problem, option)[0], value)
+def _lognormal(contract: ExerciseConfig, market: GbmConfig, levels: int) -> Reference:
+    option = Vanilla.of(contract, market)
+    beside = {"european": european(option) * contract.strike}
+    if contract.exercise == "european":
+        value = beside["european"]
+        return Reference("black_scholes", value, 1e-12 * (contract.strike + value), beside)
+    if contract.exercise == "dates":
+        value, error = (figure * contract.strike for figure in extrapolated(option, levels))
+        if not contract.dates:
+            with suppress(Unavailable):
+                beside["continuous_exercise"] = max(_any_time(contract, market)[0], value)
         return Reference("binomial", value, error, beside)
     try:
-        value, error = _any_time(problem, option)
+        value, error = _any_time(contract, market)
     except Unavailable as why:
         return Reference(beside=beside, why=str(why))
     return Reference("continuous_exercise", value, error, beside | {"continuous_exercise": value})
@@ -124,7 +153,7 @@ def _lognormal(problem: Problem, option: Vanilla, levels: int) -> Reference:
 
 def _by_finite_differences(problem: Problem) -> Reference:
     """The figures beside the benchmark are left out where they cannot be trusted."""
-    contract, market, style = problem.env, problem.simulator, _style(problem)
+    contract, market, style = problem.env, problem.simulator, problem.env.exercise
     beside = {}
     with suppress(Unavailable):
         beside["european"] = (
@@ -139,46 +168,47 @@ def _by_finite_differences(problem: Problem) -> Reference:
     if style == "continuous":
         beside["continuous_exercise"] = found.value
         return replace(found, name="continuous_exercise", beside=beside)
-    with suppress(Unavailable):
-        continuous = _on_grids(problem, "continuous", refine=False)
-        beside["continuous_exercise"] = max(continuous.value, found.value)
+    if style == "dates" and not contract.dates:
+        with suppress(Unavailable):
+            continuous = _on_grids(problem, "continuous", refine=False)
+            beside["continuous_exercise"] = max(continuous.value, found.value)
     return replace(found, beside=beside)
 
 
 def _on_grids(problem: Problem, style: Style, refine: bool = True) -> Reference:
     """Today's value. Raises Unavailable."""
     contract, market, strike = problem.env, problem.simulator, problem.env.strike
-    closed = isinstance(market, HestonConfig) and never_early(
-        contract.sign, market.rate, market.dividend
-    )
+    if isinstance(market, HestonConfig) and style == "european":
+        return _by_fourier(problem)
+    closed = isinstance(market, HestonConfig) and never_early(contract, market)
     try:
         value, error, _ = converged(contract, market, style, refine and not closed)
     except Unavailable:
         if not closed:
             raise
-        value = heston_european(problem)
-        return Reference("fourier", value, 10 * europeans.FOURIER_TOLERANCE * (strike + value))
+        return _by_fourier(problem)
     if isinstance(market, HestonConfig):
         value = max(value, heston_european(problem) / strike)
-    if (value + error) * strike < _intrinsic(problem):
+    if (value + error) * strike < (floor := _floor(problem)):
         error = 0.0
-    return Reference("finite_differences", max(value * strike, _intrinsic(problem)), error * strike)
+    return Reference("finite_differences", max(value * strike, floor), error * strike)
+
+
+def _by_fourier(problem: Problem) -> Reference:
+    value = heston_european(problem)
+    error = 10 * europeans.FOURIER_TOLERANCE * (problem.env.strike + value)
+    return Reference("fourier", value, error)
 
 
 def _on_chain(problem: Problem) -> Reference:
     contract, market = problem.env, problem.simulator
-    chain, discount = (
-        Chain(contract, market),
-        math.exp(-market.rate * contract.maturity / contract.steps),
-    )
-
-    def payoff(step: int) -> np.ndarray:
-        return np.maximum(contract.sign * (prices(contract, market, chain, step) - 1), 0)
-
-    value = held = payoff(contract.steps)
-    for step in reversed(range(contract.steps)):
-        value = np.maximum(payoff(step), discount * chain.expect(value))
-        held = discount * chain.expect(held)
+    chain, (times, _, exercisable) = Chain(contract, market), contract.schedule(market)
+    value = held = payoff(contract.sign, prices(contract, market, chain, contract.steps))
+    for t in reversed(range(contract.steps)):
+        discount = math.exp(-market.integrated_rate(times[t], times[t + 1]))
+        value, held = discount * chain.expect(value), discount * chain.expect(held)
+        if exercisable[t]:
+            value = np.maximum(value, payoff(contract.sign, prices(contract, market, chain, t)))
     best, plain = (float(each[market.states // 2]) * contract.strike for each in (value, held))
     return Reference("value_iteration", best, beside={"european": plain})
 
@@ -191,39 +221,48 @@ def greeks(problem: Problem, levels: int = LEVELS // 4) -> dict[str, float]:
     deviation = market.typical_vol(contract.maturity) * math.sqrt(contract.maturity)
     if deviation < 1e-4 or market.typical_vol(0) < 1e-4:
         return {}
-    option, style = one_asset(problem), _style(problem)
+    plain, style = _plain(problem), contract.exercise
     try:
-        if option and style == "dates":
-            return sensitivities.on_tree(problem, option, levels)
-        if option:
+        if plain and style == "dates":
+            return sensitivities.on_tree(problem, levels)
+        if plain:
             with suppress(Unavailable):
-                return sensitivities.at_any_time(problem, option)
+                return sensitivities.by_bumped_formula(problem)
         return sensitivities.on_grids(problem, style)
     except Unavailable:
         return {}
 
 
+def _quoted_value(problem: Problem) -> float:
+    """What a market quotes: a European option, or else one with continuous exercise."""
+    if problem.env.exercise != "european":
+        return continuous_exercise(problem)
+    if option := one_asset(problem):
+        return european(option) * problem.env.strike
+    return _on_grids(problem, "european").value
+
+
 def implied_vol(problem: Problem, quote: float) -> float:
-    """The vol at which the value with continuous exercise is the quote. Raises BadInput."""
+    """The vol at which the option is worth the quote. Raises BadInput.
+
+    Unless it is European, it is taken to allow exercise at any time after its lockout.
+    """
     from scipy.optimize import brentq
 
     contract, market = problem.env, problem.simulator
-    intrinsic = _intrinsic(problem)
-    if quote <= intrinsic + 1e-9 * contract.strike or not contract.maturity:
-        where = (
-            "below"
-            if quote < intrinsic
-            else "no more than"
-            if contract.maturity
-            else "at expiry, with"
-        )
+    floor = _floor(problem)
+    if not contract.maturity:
         raise BadInput(
-            f"the quote {quote:g} is {where} the intrinsic value {intrinsic:g}, so no vol gives it."
+            f"at expiry an option has its intrinsic value, so no vol gives the quote {quote:g}."
         )
+    if quote <= floor + 1e-9 * contract.strike:
+        where = "below" if quote < floor else "no more than"
+        least = "the intrinsic value" if contract.schedule(market).exercisable[0] else "a value of"
+        raise BadInput(f"the quote {quote:g} is {where} {least} {floor:g}, so no vol gives it.")
 
     @cache
     def excess(vol: float) -> float:
-        return continuous_exercise(Problem(contract, market.at_vol(vol))) - quote
+        return _quoted_value(Problem(contract, market.at_vol(vol))) - quote
 
     low, high, most = 0.2, 0.2, min(5, LARGEST_TOTAL_VOL / contract.maturity**0.5) * (1 - 1e-9)
     try:
