@@ -123,6 +123,8 @@ def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
     maturity, steps = option.dates[-1], len(option.dates) - 1
     crowding = (steps * max(option.first_share, 1 / sizes[0])) ** -0.5
     chance = CHANCE * option.vol * math.sqrt(maturity) / sizes[0] * max(crowding, 1)
+    if (np.diff(option.integrals().variance) < option.vol**2 * maturity / sizes[0]).any():
+        chance *= 2  # the corners of two dates with no level between them are not smoothed apart
     scale = max(fine, math.exp(-option.integrals().rate.min()), 1)
     error = abs(correction) + scale * (chance + 1e-9)
     held, floor = fine + correction, option.floor
@@ -192,7 +194,8 @@ def _roll_back(
             decisions.append((grid + drift[t], exercised))
         if t:
             held, value = value, np.where(exercised, paid, value)
-            if smooth and t < last:
+            # A corner's correction is to an average over several nodes, so levels must precede it.
+            if smooth and t < last and variances[t] >= 2 * move**2:
                 _smooth_corners(value, discount * option.sign * (nodes - 1), held, exercised)
             weights = kernels[spans[t - 1]]
             edge = len(weights) // 2

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qrl.benchmarks.binomial import exercise_region, tree_value
+from qrl.benchmarks.binomial import exercise_region, extrapolated, tree_value
 from qrl.problems.exercise.benchmark import selection
 from qrl.problems.exercise.benchmark.quantlib import finite_differences
 from qrl.problems.hedging import benchmark as hedging
@@ -97,6 +97,15 @@ def test_a_geometric_put_follows_the_curves():
     mean = "env.payoff=geometric_put simulator.assets=2 simulator.term_vols=[[0.5,0.4],[1,0.3]]"
     terms = f"{RATES} env.dates=[0.2,0.7,1]"
     assert known(f"{mean} {terms}").value == pytest.approx(known(f"{plain} {terms}").value, 1e-9)
+
+
+def test_a_date_before_any_variance_is_decided_on_a_known_price():
+    terms = "simulator.term_vols=[[0.1,0],[1,0.2]] env.strike=100 simulator.spot="
+    for spot in (89.5, 89.75, 90):
+        held = known(f"{terms}{spot} env.exercise=european").value
+        option = selection.one_asset(problem_of(f"{terms}{spot} env.dates=[0.05,1]"))
+        value, error = extrapolated(option, 4000)
+        assert abs(100 * value - max(held, 100 * math.exp(-0.0025) - spot)) <= 100 * error
 
 
 def test_a_rule_is_asked_only_where_exercise_is_allowed():
