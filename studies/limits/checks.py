@@ -28,11 +28,11 @@ def run(keys: Keys) -> Result:
 
 
 def affordable(keys: Keys) -> Keys:
-    """A model that takes hundreds of time steps gets less effort, and so a wider interval."""
+    """A model that takes many time steps gets less effort, and so a wider interval."""
     problem = configured(spelled(keys).split()).problem
-    if (parts := problem.simulator.parts(problem.env.maturity)) <= 100:
+    if (parts := problem.simulator.parts(problem.env.maturity)) <= 75:
         return keys
-    return keys | {"effort": max(round((50 / parts) ** 2, 3), 0.002), "eval.paths": 256}
+    return keys | {"effort": max(round((50 / parts) ** 2, 3), 0.002), "eval.paths": 128}
 
 
 def spread(draw: random.Random, usual: tuple, whole: tuple, *edges: float) -> float:

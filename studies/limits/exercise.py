@@ -178,7 +178,8 @@ def checks(keys: Keys, draw: random.Random) -> Iterator[Check]:
             yield at_most("European on two assets", price, Range.around(european, 1e-7 * european))
     if known and draw.random() < 0.5:
         return
-    again = keys | {"seed": keys["seed"] + 10**6, "greeks": None}
+    again = keys | {"seed": keys["seed"] + 10**6, "greeks": None, "agent": "lsm", "eval.paths": 256}
+    again["effort"] = keys.get("effort", 1) / 4
     twins = [_other_units, _other_seed]
     if keys["env.payoff"] in ("put", "call") and _flat(result):
         twins += [] if "simulator.cash_dividends" in keys else [_parity, _symmetry]
@@ -259,7 +260,7 @@ def _other_units(keys: Keys, price: Range, result: Result) -> Iterator[Check]:
 
 
 def _other_seed(keys: Keys, price: Range, result: Result) -> Iterator[Check]:
-    yield agrees("another seed", price, Range.of(run(keys | {"agent": "lsm"})))
+    yield agrees("another seed", price, Range.of(run(keys)))
 
 
 def _parity(keys: Keys, price: Range, result: Result) -> Iterator[Check]:

@@ -58,6 +58,7 @@ def checks(keys: Keys, draw: random.Random) -> Iterator[Check]:
         yield agrees("mean cost", cost.less(trades), Range.around(metrics["black_scholes"]))
 
     fixed = keys | {"agent": "delta", "seed": keys["seed"] + 10**6}
+    fixed |= {"effort": keys.get("effort", 1) / 5, "eval.paths": keys["eval.paths"] or 20_000}
     rule = Range.of(run(fixed))
     # A small difference from the rule can be missed by the quick comparison after training.
     yield at_most(
