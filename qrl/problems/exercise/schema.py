@@ -13,9 +13,6 @@ from qrl.config.simulators import Market
 from qrl.errors import BadInput
 
 DEFAULT_MATURITY, LONGEST_MATURITY = 1.0, 100
-# Continuous exercise is extrapolated from the dates after the lockout. Where that leaves less than
-# this share of the maturity they are closer together, up to this many times. More takes longer.
-SHORT_WINDOW, MOST_REFINEMENT = 0.25, 100
 
 
 class ExerciseDates:
@@ -155,15 +152,17 @@ class ExerciseConfig(OptionConfig):
         return Schedule(sorted(times), list(drops), [*exercisable, True])
 
     def _grid(self, market: Market) -> list[float]:
-        """Even dates. Continuous exercise also has one at the end of the lockout."""
+        """Even dates. Continuous exercise has all its steps after the lockout, and more before.
+
+        Their spacing then halves exactly from one grid to the next, as extrapolation needs.
+        """
         times, lockout = market.calendar(self.maturity, self.steps), self.lockout
         if self.exercise != "continuous" or not lockout or not self.locked_out(0):
             return times
-        window = max(1 - lockout / self.maturity, SHORT_WINDOW / MOST_REFINEMENT)
-        steps = self.steps * math.ceil(SHORT_WINDOW / window - 1e-9)
-        finer = market.calendar(self.maturity, int(min(steps, market.most_steps(self.maturity))))
-        after = [time for time in finer if time > lockout + SAME_TIME]
-        return [*filter(self.locked_out, times), *([lockout, *after] if after else times[-1:])]
+        window = self.maturity - lockout
+        after = {market.nearest_date(lockout + window * k / self.steps) for k in range(self.steps)}
+        early = sorted(time for time in after if time < self.maturity - SAME_TIME)
+        return [*filter(self.locked_out, times), *early, self.maturity]
 
     def default_agent(self, market: Market) -> str:
         return "fqi" if PAYOFFS[self.payoff].several else "dqn"
