@@ -1,10 +1,15 @@
 """The result of one run, as `--json` prints it and result.json holds it."""
 
 import json
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 FORMAT = 2  # of the run folders that are written; all earlier ones are read too
+Metrics = dict[str, float | bool | list[Any]]  # what `Result.metrics` may hold
 
 
 @dataclass(frozen=True)
@@ -69,13 +74,8 @@ class Result:
 
     @classmethod
     def of(cls, config: dict[str, Any], **outcome: Any) -> "Result":
-        """The config of a job that was refused may lack any key."""
-        groups = {group: config.get(group) for group in ("env", "agent", "simulator", "device")}
-        names: Any = {
-            group: keys.get("name") if isinstance(keys, dict) else None
-            for group, keys in groups.items()
-        }
-        return cls(seed=config.get("seed", 0), config=config, **names, **outcome)
+        """The result of the job that has this config."""
+        return cls(config=config, **_labels(config), **outcome)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Result":
@@ -85,37 +85,42 @@ class Result:
             raise ValueError(
                 f"its format is {record['format']!r}, and this qrl reads 1 to {FORMAT}"
             )
-        record = {item.name: record[item.name] for item in fields(cls) if item.name in record}
-        if record.get("benchmark"):
-            record["benchmark"] = Benchmark(**record["benchmark"])
-        if record.get("interval"):
-            low, high = record["interval"]
-            record["interval"] = low, high
-        result = cls(**record)
-        benchmark = result.benchmark or Benchmark("", 0, 0)
-        kinds: list[tuple[Any, Any]] = [
-            (
-                dict,
-                [
-                    result.config,
-                    result.metrics,
-                    result.seconds,
-                    result.data or {},
-                    benchmark.metrics,
-                ],
-            ),
-            (int | float, [*dict(result.seconds).values(), *(result.interval or ()), result.unit]),
-            (
-                int | float,
-                [benchmark.value, benchmark.error, *[result.value, result.stderr] * result.ok],
-            ),
-            (int | float | list, [*dict(result.metrics).values()]),
-            (str, [*result.notes, result.caption, benchmark.name]),
-            (str, [result.env, result.agent, result.simulator, result.device] * result.ok),
-        ]
-        if not all(isinstance(value, kind) for kind, values in kinds for value in values):
-            raise ValueError("one of its fields is of the wrong type")
+        if record["status"] != "ok" and isinstance(record["config"], dict):
+            text = json.dumps(record | _labels(record["config"]))
+        result: Result = _validated(cls, text)
+        _validated(Metrics, json.dumps(result.metrics), "metrics")
+        for name in ("value", "stderr"):
+            if result.ok and getattr(result, name) is None:
+                raise ValueError(f"its status is ok, but it has no {name}")
         return result
+
+
+def _labels(config: dict[str, Any]) -> dict[str, Any]:
+    """The fields that repeat a config's. That of a job that was refused may hold anything."""
+    labels: dict[str, Any] = {"seed": config["seed"] if type(config.get("seed")) is int else 0}
+    for group in ("env", "agent", "simulator", "device"):
+        keys = config.get(group)
+        labels[group] = str(keys.get("name") or "") if isinstance(keys, dict) else ""
+    return labels
+
+
+def _validated(schema: type, text: str | bytes, *within: str) -> Any:
+    """The JSON as an instance of `schema`, or a ValueError that names the first wrong field."""
+    from pydantic import ValidationError
+
+    try:
+        return _adapter(schema).validate_json(text, strict=True)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, (*within, *fault["loc"])[:2]))
+        raise ValueError(f"its field {name} is wrong: {fault['msg'].lower()}") from None
+
+
+@cache
+def _adapter(schema: type) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter  # a run that reads no result need not wait for this import
+
+    return TypeAdapter(schema)
 
 
 def _refuse(constant: str) -> None:
