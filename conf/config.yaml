@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - agent: dqn
+  - agent: null  # null is the one that suits the problem
   - simulator: gbm
   - env: american
   - device: cpu

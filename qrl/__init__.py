@@ -28,7 +28,7 @@ def price(*overrides: str) -> Result:
     from qrl.results.watching import Watcher
 
     arguments = Arguments.split(overrides)
-    if arguments.value("experiment") or {"-m", "--multirun"} & set(arguments.flags):
+    if arguments.value("experiment") or arguments.multirun:
         raise BadInput("this call gives one result. For a sweep or an experiment, use qrl.compare.")
     results = launch(arguments, Watcher()).results
     if len(results) != 1:

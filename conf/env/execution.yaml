@@ -1,6 +1,5 @@
 # @package _global_
 defaults:
-  - override /agent: ppo
   - override /simulator: brownian
 env:  # the example of Almgren and Chriss (2000), in days
   name: execution

@@ -1,6 +1,4 @@
 # @package _global_
-defaults:
-  - override /agent: qlbs_dp
 env:
   name: hedging
   payoff: put           # or call; European, and sold

@@ -1,6 +1,5 @@
 # @package _global_
 defaults:
-  - override /agent: ppo
   - override /simulator: brownian
 env:
   name: market_making

@@ -1,6 +1,5 @@
 # @package _global_
 defaults:
-  - override /agent: dqn
   - override /simulator: regime
 env:
   name: trading

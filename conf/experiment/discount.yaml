@@ -2,6 +2,7 @@
 # Where trading is dear, a myopic trader barely moves and a far-sighted one builds a position.
 defaults:
   - override /env: trading
+  - override /agent: dqn
 env: {impact: 1.5}
 hydra:
   mode: MULTIRUN

@@ -1,7 +1,5 @@
 # @package _global_
 # Calls on the largest of 2 to 500 assets, beside the published intervals.
-defaults:
-  - override /agent: fqi
 hydra:
   mode: MULTIRUN
   sweeper:

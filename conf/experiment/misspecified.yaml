@@ -3,6 +3,7 @@
 defaults:
   - /simulator@trained_on: regime
   - override /env: trading
+  - override /agent: dqn
 env: {observe: [regime, position, time]}
 hydra:
   mode: MULTIRUN

@@ -23,32 +23,89 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+COMMANDS = ("train", "price", "compare", "report", "list")
 EPILOG = """\b
 Groups, with the default first. `qrl list` shows them all, and what fits.
   env=        american, hedging, trading, execution, market_making
   simulator=  gbm, heston, sabr, markov_chain, history, regime, brownian
-  agent=      dqn, reinforce, ppo, lsm, fqi, qlbs_dp, deep_hedging, ...
+  agent=      dqn, reinforce, ppo, lsm, fqi, ...; the default suits the problem
   device=     cpu, cuda
 
 \b
-Hydra's flags work anywhere on the line. -m sweeps over values written a,b,c,
-and --cfg job prints every key with its value.
+Hydra's flags work anywhere on the line.
+  -h                     show this message
+  -m                     sweep over values written a,b,c
+  --cfg job              print every key with its value
+  -cp FOLDER -cn NAME    use your own primary config, FOLDER/NAME.yaml
+  -cd FOLDER             add your own options and modules
 """
-command = app.command(
-    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]},
-    epilog=EPILOG,
-)
+# As an option of the parser's, -h would also be found inside a word such as -cn=hedge.
+HYDRA_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+command = app.command(context_settings=HYDRA_WORDS, epilog=EPILOG)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"qrl {version('qrl-finance')} (Hydra {version('hydra-core')})")
+        raise typer.Exit
+
+
+def _complete(request: str | None) -> None:
+    if request is not None:
+        from qrl.launch.completion import complete
+
+        try:
+            complete(request, COMMANDS)
+        except BadInput as error:
+            typer.echo(f"error: {error}", err=True)
+            raise typer.Exit(2) from None
+        raise typer.Exit
+
+
+def _help_on_h(context: typer.Context, words: list[str] | None) -> list[str] | None:
+    if "-h" in (words or ()):
+        typer.echo(context.get_help())
+        raise typer.Exit
+    return words
+
+
+Version = Annotated[
+    bool,
+    typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+]
+Completion = Annotated[
+    str | None,
+    typer.Option(
+        "--shell-completion",
+        "-sc",
+        metavar="install=SHELL",
+        help='Tab completion, for bash, zsh or fish: eval "$(qrl -sc install=bash)"',
+        callback=_complete,
+        is_eager=True,
+    ),
+]
 Words = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KEY=VALUE]...", help="Hydra overrides.", show_default=False),
+    typer.Argument(
+        metavar="[KEY=VALUE]...", help="Hydra overrides.", show_default=False, callback=_help_on_h
+    ),
 ]
 Json = Annotated[
-    bool, typer.Entry("--json", help="Print one JSON result a line, and nothing else.")
+    bool, typer.Option("--json", help="Print one JSON result a line, and nothing else.")
 ]
+
+
+@app.callback()
+def before_any_command(version: Version = False, completion: Completion = None) -> None:
+    pass  # each of its options acts in its own callback
 
 
 @command
-def train(words: Words = None, json: Json = False) -> None:
+def train(
+    words: Words = None, json: Json = False, version: Version = False, completion: Completion = None
+) -> None:
     """Learn a policy, and show how the learning went.
 
     \b
@@ -59,7 +116,9 @@ def train(words: Words = None, json: Json = False) -> None:
 
 
 @command
-def price(words: Words = None, json: Json = False) -> None:
+def price(
+    words: Words = None, json: Json = False, version: Version = False, completion: Completion = None
+) -> None:
     """Say what a contract is worth. It trains first, unless run= is given.
 
     \b
@@ -74,7 +133,9 @@ def price(words: Words = None, json: Json = False) -> None:
 
 
 @command
-def compare(words: Words = None, json: Json = False) -> None:
+def compare(
+    words: Words = None, json: Json = False, version: Version = False, completion: Completion = None
+) -> None:
     """Run a sweep, or read finished runs, and print one table.
 
     \b
@@ -94,7 +155,9 @@ def compare(words: Words = None, json: Json = False) -> None:
 
 
 @app.command()
-def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")]) -> None:
+def report(
+    folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")], version: Version = False
+) -> None:
     """Draw a finished run or sweep, and write its report.html."""
     from qrl.launch.redraw import report
 
@@ -102,8 +165,8 @@ def report(folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")])
         screen.say(f"Saved {report(folder, screen.say)}")
 
 
-@app.command("list", context_settings={"ignore_unknown_options": True})
-def options(words: Words = None) -> None:
+@app.command("list", context_settings=HYDRA_WORDS)
+def list_options(words: Words = None, version: Version = False) -> None:
     """Show the envs, markets, agents and experiments, and what fits."""
     from qrl.launch.arguments import Arguments
     from qrl.launch.listing import listing

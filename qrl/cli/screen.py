@@ -26,6 +26,8 @@ STAGES = {
 
 
 class Screen(Watcher):
+    """Shows progress bars while jobs run, and each result as a table or a line of JSON."""
+
     def __init__(self, json: bool, training: bool) -> None:
         self.json, self.training, self.plots = json, training, not json
         self.out, self.err = (
@@ -91,10 +93,11 @@ class Screen(Watcher):
 
     def tabulated(self, table: Table) -> None:
         self._clear()
-        if not self.json:
+        if self.json:
+            for note in table.notes[1:]:
+                self.say(note)
+        else:
             show(table, self.out)
-        for note in table.notes[1:] * self.json:
-            self.say(note)
 
     def compared(self, comparison: Comparison) -> None:
         if not self.json:

@@ -11,7 +11,11 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from qrl.errors import BadInput
 
+# Each curve of a simulator, and the flat key that it replaces. A curve is a list or a file.
+CURVES = {"zero_rates": "rate", "dividend_yields": "dividend", "term_vols": "vol"}
+CURVE_KEYS = tuple(f"{group}.{curve}" for group in ("simulator", "trained_on") for curve in CURVES)
 PATH_KEYS = (
+    *CURVE_KEYS,
     *("run", "resume", "book", "dividends", "simulator.file", "agent.log"),
     *("hydra.run.dir", "hydra.sweep.dir"),
 )
@@ -20,7 +24,7 @@ QUOTES = "'\""
 SWITCHES = ("-m", "--multirun", "--run", "-r", "--resolve", "--hydra-help")
 WITH_VALUE = (
     *("--cfg", "-c", "--package", "-p", "--config-dir", "-cd"),
-    *("--config-name", "-cn"),
+    *("--config-name", "-cn", "--config-path", "-cp"),
 )
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
@@ -56,18 +60,38 @@ class Arguments:
         return [*self.flags, *self.overrides, *map(str, self.folders)]
 
     @property
+    def multirun(self) -> bool:
+        return "-m" in self.flags or "--multirun" in self.flags
+
+    @property
+    def config_name(self) -> str | None:
+        return self._flag("--config-name", "-cn")
+
+    @property
     def config_dir(self) -> str | None:
+        """A folder of further config files, which is searched after qrl's own."""
+        return _folder("--config-dir", self._flag("--config-dir", "-cd"))
+
+    @property
+    def config_path(self) -> str | None:
+        """The folder or pkg:// of the primary config, which is searched before qrl's own."""
+        path = self._flag("--config-path", "-cp")
+        return path if path and path.startswith("pkg://") else _folder("--config-path", path)
+
+    @property
+    def import_dirs(self) -> list[str]:
+        """The folders in which the user's own modules may lie."""
+        folders = (self.config_path, self.config_dir)
+        return [folder for folder in folders if folder and not folder.startswith("pkg://")]
+
+    def _flag(self, *names: str) -> str | None:
         parts = [
             part
             for flag in self.flags
             for part in (flag.split("=", 1) if flag.startswith("-") else [flag])
         ]
-        for flag, value in pairwise(parts):
-            if flag in ("--config-dir", "-cd"):
-                if not Path(value).is_dir():
-                    raise BadInput(f"--config-dir {value} is not a folder.")
-                return str(Path(value).absolute())
-        return None
+        values = [value for flag, value in pairwise(parts) if flag in names]
+        return values[-1] if values else None
 
     def paths(self, key: str) -> list[str]:
         value = self.value(key)
@@ -89,8 +113,10 @@ class Arguments:
         overrides = []
         for word in self.overrides:
             key, _, value = word.partition("=")
-            if key_of(word) in PATH_KEYS and value != "null":
-                word = f"{key}={','.join(map(_quoted, _paths(key_of(word), value)))}"
+            points = key_of(word) in CURVE_KEYS and "[" in value and not _names_a_file(value)
+            if key_of(word) in PATH_KEYS and value != "null" and not (points or word[0] == "~"):
+                paths = _paths(key_of(word), value)
+                word = f"{key}={','.join(p if p == 'null' else _quoted(p) for p in paths)}"
             elif key_of(word) in TEXT_KEYS and value != "null":
                 word = f"{key}={_quoted(value.strip(QUOTES))}"
             overrides.append(word)
@@ -99,6 +125,19 @@ class Arguments:
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def _folder(flag: str, path: str | None) -> str | None:
+    if path is None:
+        return None
+    if not (folder := Path(path).expanduser()).is_dir():
+        raise BadInput(f"{flag} {path} is not a folder.")
+    return str(folder.absolute())
+
+
+def _names_a_file(value: str) -> bool:
+    """Whether a value with a bracket in it is a path, and not a list or a sweep over lists."""
+    return _exists(value.strip(QUOTES)) or not re.match(r"(null,|choice\()?\s*\[", value)
 
 
 def _exists(word: str) -> bool:

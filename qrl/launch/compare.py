@@ -62,14 +62,14 @@ def with_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> 
     return replace(comparison, table=table)
 
 
-def repeating(folder: Path) -> list[list[str]]:
+def command_of(folder: Path) -> list[list[str]]:
     """The command of the sweep in a folder, if there is one. It would write to a new folder."""
     words = [
         word
         for word in Plan.read(folder).words
         if word not in ("-m", "--multirun") and key_of(word) != "hydra.sweep.dir"
     ]
-    return [["compare", *words]] * bool(words)
+    return [["compare", *words]] if words else []
 
 
 def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
@@ -82,7 +82,7 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
             return None
         folder = launched.sweep or Path("outputs", new_name())
         return with_page(
-            tabulate(launched.results, folder, launched.notes), repeating(folder), watcher.plots
+            tabulate(launched.results, folder, launched.notes), command_of(folder), watcher.plots
         )
     if extra := [
         word for word in arguments.overrides + arguments.flags if key_of(word) != "eval.max_gap"
@@ -102,7 +102,7 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
         watcher.finished(result, [], True)
     commands = [
         ["compare", *arguments.words],
-        *(words for folder in arguments.folders[:20] for words in repeating(folder)),
+        *(words for folder in arguments.folders[:20] for words in command_of(folder)),
     ]
     return with_page(tabulate(results, Path("outputs", new_name()), notes), commands, draw=False)
 

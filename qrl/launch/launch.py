@@ -1,16 +1,19 @@
 """Running what a command line describes, through Hydra. torch is imported only for a valid job."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.launch.arguments import Arguments
-from qrl.launch.composing import session
+from qrl.launch.requests import values_of
 from qrl.launch.resuming import resume
+from qrl.launch.session import Session, session
 from qrl.launch.sweeps import Sweep
-from qrl.launch.task import Task, config_of, values_of
+from qrl.launch.task import Task, config_of
+from qrl.results.folder import refuse_if_used
 from qrl.results.record import Result
 from qrl.results.watching import Watcher
 
@@ -30,29 +33,35 @@ def launch(arguments: Arguments, watcher: Watcher) -> Launched:
         raise BadInput(
             f"{arguments.folders[0]} is not an override. Write key=value, or run=FOLDER for a run."
         )
-    task = Task(watcher, arguments.config_dir)
-    task.find_plugins()
+    task = Task(watcher)
     try:
         if arguments.value("resume"):
             return Launched(*resume(arguments, task))
         with session(arguments) as hydra:
-            if hydra.shows():
+            if hydra.show():
                 return Launched()
-            if hydra.sweeps():
+            if hydra.is_sweep():
                 return Launched(*Sweep(hydra, task).run())
-            hydra.run(task)
-            if task.refusal:
-                raise task.refusal
-            return Launched(list(task.results.values()))
+            return Launched([_run_one(hydra, task)])
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise BadInput(
             f"cannot write a run folder at {error.filename}: {error.strerror}."
         ) from None
 
 
+def _run_one(hydra: Session, task: Task) -> Result:
+    config = hydra.compose()
+    refuse_if_used(folder := hydra.run_dir(config))
+    hydra.run(config, task)
+    if task.refusal:
+        with suppress(OSError):
+            folder.rmdir()  # Hydra made it, and it is still empty
+        raise task.refusal
+    (result,) = task.results.values()
+    return result
+
+
 def configured(overrides: Sequence[str]) -> JobConfig:
     """The config that the overrides describe, with nothing run."""
-    arguments = Arguments.split(overrides)
-    Task(Watcher(), arguments.config_dir).find_plugins()
-    with session(arguments) as hydra:
+    with session(Arguments.split(overrides)) as hydra:
         return config_of(values_of(hydra.compose(), hydra.overrides))

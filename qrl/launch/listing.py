@@ -1,19 +1,16 @@
 """What there is to choose from, and what fits together."""
 
 from importlib.resources import files
-from typing import Any
 
 from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS
-from qrl.config.fields import parse
-from qrl.config.job import Problem, simulators_for
+from qrl.config.job import simulators_for
 from qrl.config.options import PAYOFFS
 from qrl.errors import BadInput
 from qrl.launch.arguments import Arguments
-from qrl.launch.composing import Session, session
-from qrl.launch.requests import load_plugins
-from qrl.launch.task import Task, values_of
+from qrl.launch.implied import problem_without_files
+from qrl.launch.requests import Values, load_plugins, plugins_of, values_of
+from qrl.launch.session import Session, session
 from qrl.reports.table import Cell, Column, Table
-from qrl.results.watching import Watcher
 
 # Keys that change which agents fit.
 VARIANTS = {
@@ -24,20 +21,19 @@ VARIANTS = {
 
 
 def listing(arguments: Arguments) -> list[Table]:
-    Task(Watcher(), arguments.config_dir).find_plugins()
     with session(arguments) as hydra:
-        load_plugins(list(hydra.compose().plugins))
+        load_plugins(plugins_of(hydra.compose()))
         # A user's option registers itself once its file is composed.
         for group, known in (("env", ENVS), ("simulator", SIMULATORS), ("agent", AGENTS)):
-            for name in _filed(hydra, group) - set(known):
+            for name in _with_files(hydra, group) - set(known):
                 _values(hydra, f"{group}={name}")
-        envs = _filed(hydra, "env")
+        envs = _with_files(hydra, "env")
         fits = [row for env in list(ENVS) if env in envs for row in _fits(hydra, env)]
     tables = [
         Table(
             title,
             [Column(group), Column("what it is")],
-            [[name, option.about] for name, option in options.items()],
+            [[name, entry.about] for name, entry in options.items()],
         )
         for title, group, options in (
             ("Problems", "env", ENVS),
@@ -57,37 +53,32 @@ def listing(arguments: Arguments) -> list[Table]:
     ]
 
 
-def _filed(hydra: Session, group: str) -> set[str]:
+def _with_files(hydra: Session, group: str) -> set[str]:
     """The options that have a file here. An earlier job may have registered others."""
-    return set(hydra.hydra.config_loader.get_group_options(group))
+    return set(hydra.loader.get_group_options(group))
 
 
-def _values(hydra: Session, words: str) -> dict[str, Any]:
-    hydra.overrides = words.split()
+def _values(hydra: Session, words: str) -> Values:
+    # Naming an agent saves working out the default.
+    hydra.overrides = words.split() if words.startswith("agent=") else ["agent=ppo", *words.split()]
     return values_of(hydra.compose(), [])
 
 
 def _fits(hydra: Session, env: str) -> list[list[Cell]]:
     rows: list[list[Cell]] = []
-    filed = _filed(hydra, "simulator")
+    available = _with_files(hydra, "simulator")
     markets = {
         name: _values(hydra, f"simulator={name}")["simulator"]
         for name in simulators_for(env)
-        if name in filed
+        if name in available
     }
     for variant in ("", *VARIANTS.get(env, ())):
         values, alike = _values(hydra, f"env={env} {variant}"), dict[str, list[str]]()
         for name, market in markets.items():
             if "simulator." in variant:
                 market = values["simulator"] if name == values["simulator"]["name"] else {}
-            # What a file would fill in makes no difference to what fits.
-            market = (
-                market | {"spot": 100, "vol": 0.2, "days_a_year": 252}
-                if "file" in market
-                else market
-            )
             try:
-                problem = parse(Problem, {"env": values["env"], "simulator": market})
+                problem = problem_without_files(values["env"], market)
             except BadInput:
                 continue
             alike.setdefault(", ".join(problem.agents), []).append(name)

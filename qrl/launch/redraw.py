@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from qrl.launch.compare import finished_in, repeating, tabulate, write_page
+from qrl.launch.compare import command_of, finished_in, tabulate, write_page
 from qrl.launch.inputs import checked
 from qrl.launch.requests import saved_config
 from qrl.reports.run import result_table
@@ -43,7 +43,7 @@ def report(folder: Path, say: Callable[[str], None] = lambda note: None) -> Path
         write_run(folder, result_table(noted), result)
     else:
         results, unfinished = finished_in([folder])
-        commands = repeating(folder) or [["compare", str(folder)]]
+        commands = command_of(folder) or [["compare", str(folder)]]
         notes = write_page(tabulate(results, folder, unfinished), commands, draw=True)
     for note in notes:
         say(note)

@@ -1,39 +1,94 @@
 """From what Hydra composed to the values that a job is asked to run with."""
 
 import importlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
+
+from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from qrl.config.fields import parse, plain
 from qrl.config.job import BOOK_KEYS, JobConfig
 from qrl.errors import BadInput, one_line
+from qrl.launch.arguments import CURVES, key_of
 from qrl.results.folder import CONFIG, PRICES, read_config, read_result, reading
 
+Values = dict[str, Any]  # a config as plain dicts and lists, before it is checked
+
 GROUPS = ("env", "simulator", "agent", "device")
-# These are about one occasion, so a saved run does not hand them on.
-PASSING = ("now", "plots", "report", "checkpoint", "run")
-LOADED: dict[str, Any] = {}  # the user's modules, for workers to import too
+NOT_INHERITED = ("now", "plots", "report", "checkpoint", "run")  # from a saved run
+# What a saved run's market keeps under another model of it.
+MARKET_KEYS = {"spot", "rate", "dividend", "drift", "zero_rates", "dividend_yields"}
+REFUSED = "refused"  # the key under which a job's values say why they could not be worked out
 
 
-def requested(composed: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
-    """`typed` are the keys that the user overrode. Only `composed` can name code to import."""
-    load_plugins(composed.pop("plugins", []))
+def as_typed(overrides: Any) -> list[str]:
+    """One of the lists in `hydra.overrides`. Reading it item by item would interpolate them."""
+    words: Any = OmegaConf.to_container(overrides, resolve=False)
+    return list(words)
+
+
+def values_of(composed: DictConfig, overrides: list[str]) -> Values:
+    """What the job is asked to run with. It does not raise: a fault is put under REFUSED."""
+    keys = [str(key) for key in composed if key != "hydra"]
+    own = OmegaConf.masked_copy(composed, keys) if "hydra" in composed else composed
+    unresolved: Any = OmegaConf.to_container(own)
+    values: Any = unresolved
+    typed = [key_of(word) for word in overrides]
+    try:
+        values = OmegaConf.to_container(own, resolve=True)
+        values.pop("plugins", None)  # a run folder never names code
+        load_plugins(plugins_of(own))
+        if isinstance(values.get("simulator"), dict):
+            _settle_curves(values["simulator"], unresolved["simulator"], typed)
+        return _requested(values, typed)
+    except (BadInput, OmegaConfBaseException) as error:
+        return values | {REFUSED: one_line(error)}
+
+
+def _settle_curves(market: Values, unresolved: Values, typed: Collection[str]) -> None:
+    """A flat key that is typed replaces a config file's curve. Both cannot be typed."""
+    for curve, flat in CURVES.items():
+        if market.get(curve) is None or market.get(flat) is None:
+            continue
+        if f"simulator.{flat}" in typed:
+            if f"simulator.{curve}" in typed:
+                raise BadInput(
+                    f"give simulator.{curve} or simulator.{flat}, not both: "
+                    "the curve replaces the flat value."
+                )
+            market[curve] = None
+    # An option on a future, as under sabr: its yield is the rate, be that flat or a curve.
+    future = isinstance(unresolved, dict) and unresolved.get("dividend") == "${.rate}"
+    if future and market.get("zero_rates") and not market.get("dividend_yields"):
+        market["dividend_yields"] = market["zero_rates"]
+
+
+def _requested(composed: Values, typed: Collection[str]) -> Values:
+    """`typed` are the keys that the user overrode."""
     if composed.get("book"):
         columns = {key: name for name, key in BOOK_KEYS.items()} | {"env.steps": "steps"}
         composed["given"] = [name for key, name in columns.items() if key in typed]
     return _over_saved_run(composed, typed) if composed.get("run") else composed
 
 
-def load_plugins(modules: Any) -> None:
-    for module in modules if isinstance(modules, list) else [modules]:
+def plugins_of(config: DictConfig) -> list[str]:
+    """The modules that a composed config names: a list of them, or just one."""
+    if not (named := config.get("plugins")):
+        return []
+    return [str(module) for module in (named if isinstance(named, ListConfig) else [named])]
+
+
+def load_plugins(modules: Iterable[str]) -> None:
+    for module in modules:
         try:
-            LOADED[str(module)] = importlib.import_module(str(module))
+            importlib.import_module(module)
         except Exception as error:
             raise BadInput(f"plugins: cannot import {module}: {one_line(error)}") from None
 
 
-def saved_config(folder: Path) -> dict[str, Any]:
+def saved_config(folder: Path) -> Values:
     """The checked config of a run that left a policy."""
     if not (result := read_result(folder)).ok:
         raise BadInput(f"the run in {folder} failed, so it has no policy: {result.error}")
@@ -46,7 +101,7 @@ def saved_config(folder: Path) -> dict[str, Any]:
     return saved
 
 
-def _over_saved_run(composed: dict[str, Any], typed: Collection[str]) -> dict[str, Any]:
+def _over_saved_run(composed: Values, typed: Collection[str]) -> Values:
     """The saved config, with the values of `composed` at the keys that the user typed."""
     for key in ("experiment", "case", "book"):
         if key in typed:
@@ -55,19 +110,19 @@ def _over_saved_run(composed: dict[str, Any], typed: Collection[str]) -> dict[st
     config = {
         key: dict(value) if isinstance(value, dict) else value for key, value in saved.items()
     }
-    config |= {key: composed[key] for key in PASSING}
+    config |= {key: composed[key] for key in NOT_INHERITED}
     config["eval"]["max_gap"] = None
     for group in GROUPS:
         if group in typed and composed[group]["name"] != saved[group]["name"]:
-            # Another model of the same market keeps its spot and its rates.
-            kept = (
-                {"spot", "rate", "dividend", "drift"} & saved[group].keys() & composed[group].keys()
-            )
+            kept = MARKET_KEYS & saved[group].keys() & composed[group].keys()
             config[group] = composed[group] | {key: saved[group][key] for key in kept}
     if {"eval.paths", "eval.stderr"} & set(typed):
         config["eval"] |= {"paths": None, "stderr": None}
     if "simulator.file" in typed:
         config["simulator"] |= {"spot": None, "vol": None}
+    for curve, flat in CURVES.items():
+        if f"simulator.{flat}" in typed and curve in config["simulator"]:
+            config["simulator"][curve] = None
     for key in typed:
         section, _, name = key.partition(".")
         if name and isinstance(config.get(section), dict):

@@ -1,6 +1,5 @@
 """`resume=`: run the jobs of a folder that have no good result, each from its last checkpoint."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,60 +7,75 @@ from typing import Any
 
 from qrl.errors import BadInput
 from qrl.launch.arguments import Arguments, key_of
-from qrl.launch.composing import session
-from qrl.launch.requests import load_plugins
+from qrl.launch.requests import Values, load_plugins, plugins_of
+from qrl.launch.saved_jobs import saved_job_config
+from qrl.launch.session import Session, session
 from qrl.launch.sweeps import Outcome, Sweep
-from qrl.launch.task import Task, shortest
+from qrl.launch.task import Task, absolute, shortest
 from qrl.results.folder import RESULT, find_runs, good_result, read_config, read_result
 from qrl.results.plan import Plan
+from qrl.results.record import Result
 
-ALLOWED = ("plugins", "hydra/launcher", "hydra.launcher")
-SCRATCH = ".resumed"  # where the launcher keeps its own files
+# Overrides that say how the jobs are run, and not what they are or where their folders lie.
+ALLOWED = (
+    *("plugins", "hydra/launcher", "hydra.launcher", "hydra/callbacks", "hydra.callbacks"),
+    *("hydra.job.", "hydra/job_logging", "hydra/hydra_logging", "hydra.verbose"),
+    *("hydra.searchpath", "hydra.output_subdir"),
+)
 ON_THIS_MACHINE = (".BasicLauncher", ".JoblibLauncher", ".LocalLauncher")
 
 
 def resume(arguments: Arguments, task: Task) -> Outcome:
     folder = shortest(Path(arguments.paths("resume")[0]))
-    others = [word for word in arguments.overrides if key_of(word) != "resume"]
+    others = [_as_list(word) for word in arguments.overrides if key_of(word) != "resume"]
     if extra := [word for word in others if not key_of(word).startswith(ALLOWED)]:
         raise BadInput(f"resume= runs the jobs as they were asked for, so it takes no {extra[0]}.")
     plan = Plan.read(folder)
     jobs = dict(plan.jobs) or {str(run.relative_to(folder)): {} for run in find_runs(folder)}
     if not jobs:
         raise BadInput(f"there is no run or sweep to resume in {folder}.")
-    task.plugins = (arguments.value("plugins") or "").strip("[]").replace(",", " ").split()
-    load_plugins(task.plugins)
     task.resumes = True
     for place, planned in jobs.items():
         if (values := _unfinished(folder / place, planned)) is not None:
-            task.queue.append((str((folder / place).absolute()), values))
-
-    if list(jobs) == ["."]:
-        if task.queue:
-            return [task.run(folder, task.queue[0][1], in_sweep=False)], None, []
-        task.watcher.finished(result := read_result(folder), [], False)
-        return [result], None, []
+            task.saved_jobs[str(absolute(folder / place))] = values
 
     chosen = arguments.value("hydra/launcher")
-    launcher = [] if chosen else plan.replayed
-    numbers = ",".join(map(str, range(len(task.queue)))) or "0"
-    words = [*launcher, *others, f"+job={numbers}", f"hydra.sweep.dir={folder / SCRATCH}"]
+    words = [*([] if chosen else plan.replayed), *others, f"hydra.sweep.dir={folder}"]
     with session(Arguments.split([*arguments.flags, *words])) as hydra:
+        task.plugins = plugins_of(hydra.compose())  # the command's own: a folder names none
+        load_plugins(task.plugins)
+        if list(jobs) == ["."]:
+            return [_resume_run(hydra, task, folder)], None, []
         sweep = Sweep(hydra, task, folder)
         if not chosen:
             # The folder may also hold several sweeps, each with a launcher of its own.
-            above = {parent for place, _ in task.queue for parent in Path(place).parents}
+            above = {parent for place in task.saved_jobs for parent in Path(place).parents}
             typed = {key_of(word) for word in others}
             for parent in sorted(above):
-                if parent.is_relative_to(folder.absolute()):
+                if parent.is_relative_to(absolute(folder)):
                     _refuse_other_launcher(shortest(parent), sweep.plan.launcher, typed)
         sweep.plan = replace(plan, jobs=jobs)
-        for place, _ in task.queue:
+        for place in task.saved_jobs:
             Path(place, RESULT).unlink(missing_ok=True)  # that of a failure
-        results, notes = sweep.launch(sweep.share_out if task.queue else None)
-    if not notes:
-        shutil.rmtree(folder / SCRATCH, ignore_errors=True)
-    return results, folder, notes
+        return sweep.resume()
+
+
+def _as_list(word: str) -> str:
+    """`plugins=a,b` names two modules: there is nothing to sweep over."""
+    key, _, value = word.partition("=")
+    return f"{key}=[{value.strip('[]')}]" if key == "plugins" else word
+
+
+def _resume_run(hydra: Session, task: Task, folder: Path) -> Result:
+    """The folder of a single run."""
+    if not task.saved_jobs:
+        task.watcher.finished(result := read_result(folder), [], False)
+        return result
+    ((place, values),) = task.saved_jobs.items()
+    hydra.run(saved_job_config(hydra.compose(), place, values), task)
+    if task.refusal:
+        raise task.refusal
+    return task.results[Path(place)]
 
 
 def _refuse_other_launcher(folder: Path, launcher: dict[str, Any], typed: set[str]) -> None:
@@ -92,7 +106,7 @@ def _refuse_other_launcher(folder: Path, launcher: dict[str, Any], typed: set[st
         )
 
 
-def _unfinished(run: Path, planned: dict[str, Any]) -> dict[str, Any] | None:
+def _unfinished(run: Path, planned: Values) -> Values | None:
     """The values to run a job with, unless it has a good result."""
     if good_result(run):
         return None

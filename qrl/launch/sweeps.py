@@ -6,8 +6,9 @@ Results are gathered from the jobs' folders, so it does not matter where a job r
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
@@ -16,28 +17,33 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from qrl.errors import BadInput, RunFailed, one_line
-from qrl.launch.composing import Session
-from qrl.launch.requests import LOADED, saved_config
-from qrl.launch.task import VISIBLE_GPUS, Task, config_of, failure, shortest, values_of
+from qrl.launch.job_queue import JobQueue, can_queue
+from qrl.launch.requests import Values, saved_config, values_of
+from qrl.launch.session import Batch, Multirun, Session, TaskFunction
+from qrl.launch.task import VISIBLE_GPUS, Task, absolute, config_of, failure, shortest
 from qrl.launch.tuning import refuse_tuning_the_problem
 from qrl.reports.pools import problem_of
 from qrl.results.folder import RESULT, find_runs, read_result, refuse_if_used
 from qrl.results.plan import MULTIRUN, Plan
 from qrl.results.record import Result
 
-Outcome = tuple[list[Result], Path | None, list[str]]
+Outcome = tuple[list[Result], Path | None, list[str]]  # with the sweep's folder, and notes
 WINNER, TUNERS_CHOICE = "winner", "optimization_results.yaml"
 FRESH_SEED = 1_000_003  # added to a tuned winner's, for paths that it was not chosen on
 
 
 class Sweep:
+    """Writes down a sweep's jobs, launches them, and gathers their results."""
+
     def __init__(self, hydra: Session, task: Task, folder: Path | None = None) -> None:
         self.hydra, self.task, self.master = hydra, task, hydra.master()
         self.folder = folder or shortest(Path(self.master.hydra.sweep.dir))
+        if self.master.hydra.job.chdir:
+            self.folder = self.folder.absolute()
         settings: Any = OmegaConf.to_container(self.master.hydra.launcher)
         self.plan, self.reported = Plan(hydra.arguments.words, {}, settings), set[Path]()
         self.launcher: str = self.master.hydra.launcher._target_
-        self.scratch = ""  # a folder, while jobs are being launched
+        self.queue: JobQueue | None = None  # while jobs are being launched, if they can be queued
         self.tunes = "direction" in self.master.hydra.sweeper
 
     def run(self) -> Outcome:
@@ -52,22 +58,31 @@ class Sweep:
             self.folder.mkdir(parents=True, exist_ok=True)
             self.plan.save(self.folder)
         try:
-            results, notes = self.launch(self._plan)
+            with self.hydra.multirun(self.master) as multirun:
+                results, notes = self._launch(lambda task: multirun.sweep(task, self._plan))
+                if self.tunes:
+                    self._add_winner(multirun, results, notes)
         except Exception:
             # Hydra has made the folder of a sweep that never began.
             if self.folder.is_dir() and [path.name for path in self.folder.iterdir()] == [MULTIRUN]:
                 shutil.rmtree(self.folder)
             raise
-        if self.tunes and (trials := [result for result in results if result.value is not None]):
-            if len(set(map(problem_of, trials))) > 1:
-                (self.folder / TUNERS_CHOICE).unlink(missing_ok=True)
-                notes = ["There is no winner: the trials are of different problems.", *notes]
-            else:
-                winner, note = self._winner([run for run in trials if not run.breach] or trials)
-                results, notes = [*results, winner], [note, *notes]
         return results, self.folder, notes
 
-    def launch(self, planner: Any) -> tuple[list[Result], list[str]]:
+    def resume(self) -> Outcome:
+        """Runs the task's saved jobs, and reports every job of the plan."""
+        jobs = self.task.saved_jobs
+
+        def start(task: TaskFunction) -> None:
+            if jobs:
+                launched = self.queue.fill(jobs, self.master) if self.queue else len(jobs)
+                with self.hydra.multirun(self.master) as multirun:
+                    multirun.launch_saved(task, dict(islice(jobs.items(), launched)))
+
+        results, notes = self._launch(start)
+        return results, self.folder, notes
+
+    def _launch(self, start: Callable[[TaskFunction], None]) -> tuple[list[Result], list[str]]:
         """Each job's result. A launcher that breaks down costs only the jobs that it had left."""
         lost = "it never finished"
         if "LocalLauncher" in self.launcher:
@@ -75,9 +90,9 @@ class Sweep:
             # It also shows them no GPU, or all of them the machine's first.
             self.task.environment = {VISIBLE_GPUS: os.environ.get(VISIBLE_GPUS)}
         try:
-            with self._watching(), tempfile.TemporaryDirectory() as self.scratch:
-                if planner:
-                    self.hydra.sweep(self.master, self.task, planner)
+            with self._watching(), tempfile.TemporaryDirectory() as scratch:
+                self.queue = JobQueue(self.task, scratch) if can_queue(self.master) else None
+                start(self.queue or self.task)
         except (BadInput, BrokenPipeError, HydraException):
             raise
         except Exception as error:
@@ -91,43 +106,29 @@ class Sweep:
                 result, missing = failure(planned.get(folder, {}), lost, folder), missing + 1
                 self.task.watcher.finished(result, [], True)
             results.append(result)
-        return results, [
-            f"To run the {missing} unfinished job(s): qrl compare resume={self.folder}"
-        ] * bool(missing)
+        note = f"To run the {missing} unfinished job(s): qrl compare resume={self.folder}"
+        return results, [note] if missing else []
 
-    def _plan(self, batch: list[Any]) -> None:
-        """Called before each batch is launched."""
+    def _plan(self, batch: Batch) -> None:
+        """Adds a batch of jobs to the plan, before it is launched."""
         jobs, known = self.plan.jobs, len(self.plan.jobs)
         for number, words in enumerate(batch, known):
-            place, composed = self.hydra.job(self.master, list(words), number)
-            jobs[place] = values_of(composed, list(words))
-            if (self.folder / place / RESULT).exists():  # which the job would take for its own
+            place, values = self.hydra.planned_job(self.master, list(words), number)
+            jobs[place] = values
+            if (self.folder / place).resolve() != self.folder.resolve():
                 refuse_if_used(self.folder / place)
         if len(jobs) < known + len(batch):
             raise BadInput("hydra.sweep.subdir must give each job a folder of its own.")
         if not known:
             self._refuse_unless_any_can_run(list(jobs.values()))
         self.plan.save(self.folder)
-        if "Joblib" in self.launcher:
-            planned = list(jobs.items())[known:]
-            self.task.queue = [
-                (str((self.folder / place).absolute()), job) for place, job in planned
-            ]
-            self.share_out(batch)
+        if self.queue:
+            self.task.plugins = list(self.hydra.plugins)
+            added = islice(jobs.items(), known, None)
+            queued = {str(absolute(self.folder / place)): values for place, values in added}
+            del batch[self.queue.fill(queued, self.master) :]
 
-    def share_out(self, batch: list[Any]) -> None:
-        """Under joblib, launch one job for each worker, which then takes its turns at the queue.
-
-        Sending each job through the launcher would cost a small one as much again as it takes.
-        """
-        if "Joblib" in self.launcher:
-            from joblib import effective_n_jobs
-
-            del batch[effective_n_jobs(self.master.hydra.launcher.n_jobs) :]
-            self.task.plugins = list(LOADED)
-            self.task.claims = tempfile.mkdtemp(dir=self.scratch)
-
-    def _refuse_unless_any_can_run(self, jobs: list[dict[str, Any]]) -> None:
+    def _refuse_unless_any_can_run(self, jobs: list[Values]) -> None:
         refusals = []
         for values in jobs:
             try:
@@ -145,7 +146,7 @@ class Sweep:
 
     def _finished(self, folder: Path) -> Result | None:
         """A job's result, if it has one. The watcher is told of it once."""
-        if result := self.task.results.get(folder.absolute()):
+        if result := self.task.results.get(absolute(folder)):
             return result
         if not (folder / RESULT).exists():
             return None
@@ -177,22 +178,32 @@ class Sweep:
             if watcher.is_alive():
                 watcher.join()
 
-    def _winner(self, trials: list[Result]) -> tuple[Result, str]:
-        """The best of many noisy values flatters itself, so it is valued again."""
+    def _add_winner(self, multirun: Multirun, results: list[Result], notes: list[str]) -> None:
+        """The best of many noisy values is biased, so the best trial is valued on fresh paths."""
+        if not (trials := [result for result in results if result.value is not None]):
+            return
+        if len(set(map(problem_of, trials))) > 1:
+            (self.folder / TUNERS_CHOICE).unlink(missing_ok=True)
+            notes.insert(0, "There is no winner: the trials are of different problems.")
+            return
+        trials = [trial for trial in trials if not trial.breach] or trials
         maximise = "maximize" in str(self.master.hydra.sweeper.direction)
         best = (max if maximise else min)(trials, key=lambda result: result.value or 0)
         values = saved_config(Path(best.run_dir or "")) | {
             "run": best.run_dir,
             "seed": (best.seed + FRESH_SEED) % 2**63,
         }
-        winner = self.task.run(self.folder / WINNER, values, in_sweep=True)
+        folder = absolute(self.folder / WINNER)
+        self.task.saved_jobs = {str(folder): values}
+        multirun.run_saved(self.task, folder, values, len(results))
+        results.append(winner := self.task.results[folder])
         said = (
             f"{winner.value:.6g}, with a standard error of {winner.stderr:.2g}"
             if winner.ok
             else "no value"
         )
-        return (
-            winner,
+        notes.insert(
+            0,
             f"The tuned winner is {best.run_dir}. On fresh paths it has {said}; it was "
             f"chosen on {best.value:.6g}.",
         )

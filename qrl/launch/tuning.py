@@ -4,6 +4,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from qrl.errors import BadInput
+from qrl.launch.requests import as_typed
 
 # These keys, and those inside them, change how a policy is learned or valued, but not the problem.
 TUNABLE = (
@@ -15,7 +16,9 @@ TUNABLE = (
 def refuse_tuning_the_problem(master: DictConfig) -> None:
     sweeper = master.hydra.sweeper
     words = [f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()]
-    overrides = OverridesParser.create().parse_overrides([*words, *master.hydra.overrides.task])
+    overrides = OverridesParser.create().parse_overrides(
+        [*words, *as_typed(master.hydra.overrides.task)]
+    )
     keys = [(each.get_key_element().lstrip("+~"), each.is_sweep_override()) for each in overrides]
     searched = {*map(str, sweeper.get("search_space") or ()), *(key for key, many in keys if many)}
     # One value for a key takes it out of the search.

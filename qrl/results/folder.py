@@ -53,7 +53,12 @@ def refuse_if_used(folder: Path) -> None:
 
 
 def claim(folder: Path, config: dict[str, Any]) -> None:
-    refuse_if_used(folder)
+    """Makes the folder this job's by writing its config. Of two jobs, only one can succeed.
+
+    `refuse_if_used` comes before Hydra starts the job: by now a callback may have written here.
+    """
+    if (folder / RESULT).exists():
+        raise _taken(folder)
     try:
         (folder / CONFIG).touch(exist_ok=False)
     except FileExistsError:
