@@ -21,19 +21,19 @@ CHECKPOINT = Path("broken/checkpoint.safetensors")
 # Its first training sends itself the signal with which a cluster pre-empts a job.
 PREEMPTED = """
 import os, signal
-from qrl.runs.checkpoints import Recorded
+from qrl.runs.checkpoints import CheckpointingMonitor
 
-save = Recorded._save
+save = CheckpointingMonitor._save
 
-def save_and_be_preempted(course, behind, *more):
-    save(course, behind, *more)
+def save_and_be_preempted(monitor, behind, *more):
+    save(monitor, behind, *more)
     with open("saves", "a") as file:
         print(behind, os.environ.get("CUDA_VISIBLE_DEVICES"), file=file)
     if behind == 2:
         os.kill(os.getpid(), signal.SIGUSR2)
 
 if "SUBMITIT_LOCAL_JOB_ID" in os.environ:
-    Recorded._save = save_and_be_preempted
+    CheckpointingMonitor._save = save_and_be_preempted
 """
 
 
@@ -72,7 +72,6 @@ def dates_at_once(monkeypatch, dates):
 def test_a_preempted_submitit_job_sees_the_gpus_and_goes_on_from_its_checkpoint(price, monkeypatch):
     Path("preempted.py").write_text(PREEMPTED)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "6,7")
-    monkeypatch.setattr("qrl.launch.requests.LOADED", {})
     words = (*QUICK, "agent.paths=20000", "checkpoint=0")
     plugin = ("--config-dir", ".", "plugins=[preempted]")
 
