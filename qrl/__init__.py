@@ -74,6 +74,6 @@ def compare(*arguments: str | PathLike[str]) -> "Comparison":
 
 def report(folder: str | PathLike[str]) -> Path:
     """Draw the plots of a finished run or sweep, and write its page. Returns the page's path."""
-    from qrl.launch.redraw import report
+    from qrl.launch.report import report
 
     return report(Path(folder))

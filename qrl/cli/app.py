@@ -159,7 +159,7 @@ def report(
     folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")], version: Version = False
 ) -> None:
     """Draw a finished run or sweep, and write its report.html."""
-    from qrl.launch.redraw import report
+    from qrl.launch.report import report
 
     with _screen(False, training=False) as screen:
         screen.say(f"Saved {report(folder, screen.say)}")
