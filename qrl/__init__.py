@@ -28,7 +28,7 @@ def price(*overrides: str) -> Result:
     from qrl.results.watching import Watcher
 
     arguments = Arguments.split(overrides)
-    if arguments.value("experiment") or {"-m", "--multirun"} & set(arguments.flags):
+    if arguments.value("experiment") or arguments.multirun:
         raise BadInput("this call gives one result. For a sweep or an experiment, use qrl.compare.")
     results = launch(arguments, Watcher()).results
     if len(results) != 1:
@@ -74,6 +74,6 @@ def compare(*arguments: str | PathLike[str]) -> "Comparison":
 
 def report(folder: str | PathLike[str]) -> Path:
     """Draw the plots of a finished run or sweep, and write its page. Returns the page's path."""
-    from qrl.launch.redraw import report
+    from qrl.launch.report import report
 
     return report(Path(folder))
