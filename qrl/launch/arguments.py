@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from qrl.config.curves import FLAT_KEYS
 from qrl.errors import BadInput
 
-# Each curve of a simulator, and the flat key that it replaces. A curve is a list or a file.
+# A curve is a list or a file.
 CURVE_KEYS = tuple(
     f"{group}.{curve}" for group in ("simulator", "trained_on") for curve in FLAT_KEYS
 )

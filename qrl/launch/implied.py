@@ -5,6 +5,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import parse
 from qrl.config.job import Problem
 from qrl.launch.arguments import Arguments
@@ -60,7 +61,7 @@ def problem_without_files(env: Values, market: Values) -> Problem:
     Those may need files to be read, and do not change which agents suit it. Raises BadInput.
     """
     env = env | {key: None for key in ("dates", "lockout") if key in env}
-    market = market | {key: None for key in CURVES if key in market}
+    market = market | {key: None for key in FLAT_KEYS if key in market}
     if market.get("name") == "history":
         stand_ins = {"spot": env.get("strike") or 100, "vol": 0.2, "days_a_year": 365}
         market |= {key: value for key, value in stand_ins.items() if market.get(key) is None}

@@ -145,3 +145,11 @@ def test_a_bet_on_the_drift_is_explained_and_so_is_an_ask_below_its_benchmark(pr
     problem = f"{HALPERIN} env.steps=4 env.hedge=drift {SMALL}"
     assert any("bet on the drift" in note for note in price(problem).notes)
     assert any("below the benchmark" in note for note in price(f"{problem} agent=delta").notes)
+
+
+def test_a_hedge_that_runs_away_under_a_huge_drift_gives_way_to_delta(price):
+    run = price(
+        "env=hedging env.steps=12 env.maturity=0.2 env.strike=125 simulator.vol=0.001 "
+        "simulator.dividend=0.8 simulator.drift=0.1 eval.paths=2000 effort=0.1"
+    )
+    assert run.value == pytest.approx(run.metrics["black_scholes"], rel=0.02)

@@ -26,6 +26,7 @@ OUT_OF_REACH = 1e-7  # a chance that no evaluation draws enough paths to measure
 RARE_SHARE = {"entropic": 1e-3, "qlbs": 0.02, "cvar": 0.02}
 NEGLIGIBLE = 1e-5  # of the strike
 FEWEST_EFFECTIVE = 50  # Kish's effective sample size, below which a mean of weights is not normal
+RUNAWAY = 3.0  # times the spread of a rival's losses, which no least-variance hedge can have
 MATERIAL = 5e-4  # the share of an ask below which two hedges count as equally good
 
 
@@ -116,6 +117,11 @@ def lead(own: CheckedAsk, rival: CheckedAsk, paths: int, rng: Generator) -> tupl
     if rival.sound and not own.sound:
         return max(own.out_of_reach, NEGLIGIBLE), 0.0
     env, chunks = own.estimator.env, []
+    if isinstance(own.estimator, Ask):
+        # A hedge that has run away makes the terms of its own ask too noisy to compare.
+        wide, narrow = (np.diff(np.quantile(each.pilot, [0.01, 0.99]))[0] for each in (own, rival))
+        if wide > RUNAWAY * narrow + MATERIAL:
+            return max(env.risk_aversion * (own.pilot.var() - rival.pilot.var()), NEGLIGIBLE), 0.0
     for first in range(0, paths, own.estimator.chunk):
         noise = env.noise(env.steps, env.start(min(own.estimator.chunk, paths - first)), rng)
         twin = rng.clone_state()
