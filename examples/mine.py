@@ -1,4 +1,4 @@
-"""A payoff, a contract, a simulator, an env and an agent of one's own."""
+"""A payoff, a contract, a simulator, an env and two agents of one's own."""
 
 import math
 from dataclasses import dataclass
@@ -122,3 +122,54 @@ class Threshold(plugins.Rule):
 
 
 plugins.add_agent("threshold", ThresholdConfig, Threshold, needs="stopping")
+
+
+@dataclass(frozen=True)
+class MinVarianceConfig(plugins.AgentConfig):
+    lr: float = plugins.number(0, 1)
+    updates: int | None = plugins.count(1, 100_000, optional=True)
+
+
+@dataclass(frozen=True)
+class CorrectedDelta:
+    network: plugins.Network
+
+    def band(self, obs):
+        """The shares to hold, with no no-trade band around them."""
+        return obs.delta + 0.1 * self.network(obs.features)[..., 0], None
+
+    def tensors(self):
+        return self.network.state_dict()
+
+
+@dataclass(frozen=True)
+class MinVariance:
+    """Correct delta so that the seller's loss varies least, with autograd and torch.optim."""
+
+    config: MinVarianceConfig
+
+    def resolved(self, env, effort):
+        """Optional. The run folder records what the null keys come to, and `train` is given it."""
+        return self.config.filled(updates=math.ceil(200 * effort))
+
+    def untrained(self, env):
+        sizes = [env.example().features.shape[-1], 16, 1]
+        return CorrectedDelta(plugins.Network.zeros(sizes, env.device))
+
+    def train(self, env, rng, monitor):
+        policy, updates = self.untrained(env), self.config.updates
+        policy.network.randomise(rng)
+        optimiser = torch.optim.Adam(policy.network.parameters(), self.config.lr)
+        for update in range(1, updates + 1):
+            paths = plugins.Paths(env, env.walk(0, env.steps, env.start(1024), rng)[0])
+            loss = paths.loss(policy.band(paths.before)[0]).var()
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            if update % 20 == 0 or update == updates:
+                transitions = update * 1024 * env.steps
+                monitor.report(plugins.Progress(update / updates, transitions, loss.item(), policy))
+        return policy
+
+
+plugins.add_agent("min_variance", MinVarianceConfig, MinVariance, needs="paths")

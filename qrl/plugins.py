@@ -14,8 +14,10 @@ from qrl.config.fields import choice, count, number
 from qrl.config.options import PAYOFFS, Payoff
 from qrl.config.simulators import Market
 from qrl.contracts.custom import CustomContract
+from qrl.envs.hedging import Paths
 from qrl.envs.sequential import Rewards, Sequential
 from qrl.errors import BadInput
+from qrl.numerics.network import Network
 from qrl.simulators.protocol import Simulator
 from qrl.simulators.state import State
 
@@ -24,6 +26,8 @@ __all__ = [
     "CustomContract",
     "EnvConfig",
     "Market",
+    "Network",
+    "Paths",
     "Progress",
     "Rewards",
     "Rule",

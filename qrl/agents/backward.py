@@ -55,16 +55,27 @@ class BackwardInduction(ABC):
 
     config: RegressionConfig
 
-    def regressor(self, env: Stopping) -> Regressor:
-        # Cells about as wide as one step's move, where the targets are quiet enough to show them.
+    def resolved(self, env: Stopping, effort: float) -> RegressionConfig:
+        paths, draws = self.sample_size(env)
+        return self.config.filled(
+            paths=max(round(paths * effort), 64),
+            draws=draws if env.shaping else None,
+            cells=self.cells(env),
+        )
+
+    def cells(self, env: Stopping) -> int | None:
+        """Cells about as wide as one step's move, where targets are quiet enough to show them."""
         terms = env.example().terms
         if not env.shaping:
-            cells = 24 if terms is None else 10
-        elif terms is None:
-            cells = max(round(7 * math.sqrt(env.steps)), 40)
-        else:
-            cells = 24 if terms.shape[-1] < 6 else 8
-        return Splines(env, self.config.cells or cells, 0.01 if env.shaping else 1.0)
+            return 24 if terms is None else 10
+        if terms is None:
+            return max(round(7 * math.sqrt(env.steps)), 40)
+        return 24 if terms.shape[-1] < 6 else 8
+
+    def regressor(self, env: Stopping, config: RegressionConfig) -> Regressor:
+        """A blank regressor, given the resolved config."""
+        assert config.cells
+        return Splines(env, config.cells, 0.01 if env.shaping else 1.0)
 
     def sample_size(self, env: Stopping) -> tuple[int, int]:
         """The paths, and the successors of each state, that suit the problem."""
@@ -79,10 +90,12 @@ class BackwardInduction(ABC):
         paths, draws = self.sample_size(env)
         return max(2 * env.block // ((self.config.paths or paths) * max(draws, 8)), 1)
 
+    @torch.no_grad()
     def train(self, env: Stopping, rng: Generator, monitor: TrainingMonitor) -> DatedPolicy:
-        policy, (paths, draws) = self.untrained(env), self.sample_size(env)
-        paths = self.config.paths or max(round(paths * monitor.effort), 64)
-        rule = env.quadrature(self.config.draws or draws) if env.shaping else None
+        config = self.resolved(env, monitor.effort)
+        policy, paths = DatedPolicy(self.regressor(env, config)), config.paths
+        assert paths
+        rule = env.quadrature(config.draws) if env.shaping and config.draws else None
         # The next fitted value, and the realised cash flow less that.
         carried = torch.zeros(2, *env.example().coordinate.shape[:-1], paths, device=env.device)
         kept = InPlaceTensors(policy.tensors() | policy.regressor.scratch() | {"carried": carried})
@@ -94,7 +107,7 @@ class BackwardInduction(ABC):
                 value = last.gain.clamp_min(last.floor)
             # Whatever does not depend on a later fit is worked out for many dates at once.
             block = env.observe(dates, states[:-1])
-            fit = policy.regressor.prepare(block, rng, monitor.effort)
+            fit = policy.regressor.prepare(block, rng)
             ahead = env.successors(dates, states[:-1], rule, rng) if rule else None
             drawn = list(ahead) if ahead and len(states) > 2 else ahead
             for t in reversed(range(dates.start, dates.stop)):
@@ -117,4 +130,4 @@ class BackwardInduction(ABC):
         return policy
 
     def untrained(self, env: Stopping) -> DatedPolicy:
-        return DatedPolicy(self.regressor(env))
+        return DatedPolicy(self.regressor(env, self.resolved(env, 1.0)))

@@ -7,9 +7,11 @@ of positions: each one either keeps the last, or sits on an edge of its own band
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import pad
 
 from qrl.agents.playing import epochs
 from qrl.agents.protocol import Progress, TrainingMonitor
@@ -17,7 +19,6 @@ from qrl.config.agents import DeepHedgingConfig
 from qrl.envs.hedging import Hedging, HedgingObservation, Paths, follow, taper
 from qrl.numerics.blocks import drawn_ahead
 from qrl.numerics.network import Adam, Network, check_loss
-from qrl.numerics.recurrence import backward_sum
 
 
 @dataclass(frozen=True)
@@ -26,19 +27,35 @@ class BandPolicy:
     band_scale: float
     costly: bool  # without costs, a band has no width
 
-    def edges(self, outputs: Tensor, obs: HedgingObservation) -> tuple[Tensor, Tensor]:
-        """The centre, and the half-width with a sign that is of no account."""
-        shift, width = outputs.unbind(-1)
-        band_scale = self.band_scale * taper(obs.worth, obs.env.knee)
-        centre = obs.delta + band_scale / 2 * shift
-        return centre, band_scale * (width + 0.5) if self.costly else torch.zeros_like(width)
+    def scale(self, obs: HedgingObservation) -> Tensor:
+        """The shares that one unit of the network's outputs stands for."""
+        return self.band_scale * taper(obs.worth, obs.env.knee)
+
+    def around(
+        self, delta: Tensor, scale: Tensor, features: Tensor
+    ) -> tuple[Tensor, Tensor | None]:
+        """The band's centre and half-width."""
+        shift, width = self.network(features).unbind(-1)
+        centre = delta + scale / 2 * shift
+        return centre, (scale * (width + 0.5)).abs() if self.costly else None
 
     def band(self, obs: HedgingObservation) -> tuple[Tensor, Tensor | None]:
-        centre, width = self.edges(self.network(obs.features), obs)
-        return centre, width.abs_() if self.costly else None
+        return self.around(obs.delta, self.scale(obs), obs.features)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.network.weights}
+
+
+class Batch(NamedTuple):
+    """All that one update needs of its paths, at each step: (steps, paths)."""
+
+    features: Tensor  # with a last axis
+    delta: Tensor
+    scale: Tensor
+    option_move: Tensor  # the change in the option's Black-Scholes value, which ends as its payoff
+    move: Tensor  # what a share gains
+    surprise: Tensor  # that gain less its mean
+    cost: Tensor  # of trading one share
 
 
 @dataclass(frozen=True)
@@ -49,70 +66,95 @@ class DeepHedging:
         sizes = self.config.sizes(env.example().features.shape[-1], 2)
         return BandPolicy(Network.zeros(sizes, env.device), env.band_scale, env.config.cost > 0)
 
-    def train(self, env: Hedging, rng: Generator, monitor: TrainingMonitor) -> BandPolicy:
-        config, policy = self.config, self.untrained(env)
-        policy.network.randomise(rng)
+    def resolved(self, env: Hedging, effort: float) -> DeepHedgingConfig:
         # Only the paths in the tail say anything about cvar.
         tail = 4 if env.config.objective == "cvar" else 1
-        pairs = (config.paths or tail * max(6000 // env.steps, 128)) // 2
-        updates = config.updates or math.ceil(400 * monitor.effort)
-        optimiser = Adam(policy.network, config.lr or 0.01, updates)
-        for epoch in monitor.epochs(epochs(updates), rng, optimiser):
-            for paths in _batches(env, pairs, len(epoch), rng):
-                outputs, tape = policy.network.forward(paths.before.features.flatten(0, 1))
-                centre, width = policy.edges(outputs.view(env.steps, -1, 2), paths.before)
-                low, high = centre - width.abs(), centre + width.abs()
-                positions = follow(low, high, torch.zeros_like(low[0])) if policy.costly else centre
-                # 1 where the position was raised to the band, -1 where lowered, 0 where kept.
-                side = paths.trades(positions).sign_()
-                slope = _slope(paths, positions, side)
-                if policy.costly:
-                    slope = backward_sum(slope, 1 - side.abs().roll(-1, 0)).mul_(side.abs())
-                slope *= taper(paths.before.worth, env.knee)
-                slopes = torch.stack([slope / 2, -slope * side * width.sign()], -1)
-                optimiser.step(tape, slopes.flatten(0, 1) / env.contract.width)
-            loss = check_loss(
-                float(
-                    (
-                        paths.errors(positions).sum(0) / (env.contract.width * (1 + env.band_scale))
-                    ).var()
-                )
-            )
+        paths = tail * max(6000 // env.steps, 128)
+        return self.config.filled(lr=0.01, updates=math.ceil(400 * effort), paths=paths)
+
+    def train(self, env: Hedging, rng: Generator, monitor: TrainingMonitor) -> BandPolicy:
+        config, policy = self.resolved(env, monitor.effort), self.untrained(env)
+        assert config.lr and config.updates and config.paths
+        policy.network.randomise(rng)
+        pairs, optimiser = config.paths // 2, Adam(policy.network, config.lr, config.updates)
+        for epoch in monitor.epochs(epochs(config.updates), rng, optimiser):
+            for batch in _batches(env, policy, pairs, len(epoch), rng):
+                positions = _positions(*policy.around(batch.delta, batch.scale, batch.features))
+                loss = _risk(env, batch, positions)
+
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+            errors = (batch.option_move - positions.detach() * batch.move).sum(0)
+            spread = check_loss(float((errors / (env.contract.width * (1 + env.band_scale))).var()))
             transitions = epoch.stop * 2 * pairs * env.steps
-            monitor.report(Progress(epoch.stop / updates, transitions, loss, policy))
+            monitor.report(Progress(epoch.stop / config.updates, transitions, spread, policy))
         return policy
 
 
-def _batches(env: Hedging, pairs: int, count: int, rng: Generator) -> Iterator[Paths]:
-    """Batches of mirrored pairs of paths. No hedge moves the market, so many are simulated at once.
+def _trades(positions: Tensor) -> Tensor:
+    return positions - pad(positions, (0, 0, 1, -1))
+
+
+def _positions(centre: Tensor, width: Tensor | None) -> Tensor:
+    """The positions that following the band leads to, from a flat start.
+
+    Each is an edge of the band at the date of the last trade. Those dates are found first, so the
+    gradient goes through one gather and not through a loop over the dates.
+    """
+    if width is None:
+        return centre
+    with torch.no_grad():
+        held = follow(centre - width, centre + width, torch.zeros_like(centre[0]))
+        side = _trades(held).sign_()  # 1 for a purchase, -1 for a sale, 0 for no trade
+        traded = side.abs()
+        dates = torch.arange(len(side), device=side.device)[:, None]
+        last_trade = (traded * dates).cummax(0).values.long()
+    return (traded * centre - side * width).gather(0, last_trade)
+
+
+def _risk(env: Hedging, batch: Batch, positions: Tensor) -> Tensor:
+    """The env's objective on a batch, in units of the spread of the log price at expiry."""
+    width, config = env.contract.width.squeeze(), env.config
+    if config.objective == "qlbs":
+        # The variance of each step's hedging error. A position earns only the unexpected part of a
+        # share's move here, so it has no reason to bet on the drift.
+        expected = batch.delta * (batch.move - batch.surprise)
+        error = batch.option_move - expected - positions * batch.surprise
+        return error.square().sum(0).mean() / width**2
+
+    # The seller's loss, measured from the value at each path's own start, so starts may differ.
+    loss = (batch.option_move - positions * batch.move + batch.cost * _trades(positions).abs()).sum(
+        0
+    )
+    if config.objective == "entropic":
+        risk = ((env.aversion * loss).logsumexp(0) - math.log(len(loss))) / env.aversion
+    else:
+        tail = loss >= loss.detach().quantile(config.level)
+        risk = (loss * tail).sum() / tail.sum()
+    # The shares' unexpected gain has mean zero, so adding it back only takes out noise.
+    return (risk + (positions * batch.surprise).sum() / len(loss)) / width
+
+
+def _batches(
+    env: Hedging, policy: BandPolicy, pairs: int, count: int, rng: Generator
+) -> Iterator[Batch]:
+    """Batches of antithetic pairs of paths. No hedge moves the market, so many are made at once.
 
     Most start from today. The rest teach the band what to do at other prices and vols.
     """
 
-    def simulate(paths: int) -> list[Tensor]:
-        start = env.start(paths).clone()
+    def simulate(size: int) -> list[Tensor]:
+        start = env.start(size // 2).clone()
         start[::4] = env.exploring_starts(len(start[::4]), rng)
         noise = env.noise(env.steps, start, rng)
-        return [env.path(0, start, side) for side in (noise, -noise)]
+        mirrored = torch.stack([noise, -noise], 2).flatten(1, 2)
+        paths = Paths(env, env.path(0, start.repeat_interleave(2, 0), mirrored))
+        obs, option_move = paths.before, paths.obs.european.diff(dim=0)
+        cost = env.config.cost * obs.worth
+        columns = obs.delta, policy.scale(obs), option_move, paths.move, paths.share_surprise, cost
+        return [obs.features, *(column[..., None] for column in columns)]
 
-    together = 4 * env.block // (pairs * env.steps * env.noises)
-    for mirrored in drawn_ahead(simulate, pairs, count, together):
-        yield Paths(env, torch.cat(mirrored, 1))
-
-
-def _slope(paths: Paths, positions: Tensor, side: Tensor) -> Tensor:
-    """Of the objective in each position, with the others fixed."""
-    env, config = paths.env, paths.env.config
-    if config.objective == "qlbs":
-        return -paths.errors(positions) * paths.share_surprise * (env.steps / env.contract.width)
-    # Each path is measured from the value at its own start, so that starts may differ.
-    loss = paths.loss(positions) - paths.obs.european[0]
-    if config.objective == "entropic":
-        weight = (env.risk_aversion * loss).softmax(0) * len(loss)
-    else:
-        weight = (loss >= loss.quantile(config.level)).float()
-        weight /= weight.mean()
-    charge = side * paths.before.worth * config.cost
-    charge[:-1] -= charge[1:].clone()
-    # A share's surprise has mean zero, so adding it back at the mean weight only takes out noise.
-    return weight * (charge - paths.move) + paths.share_surprise
+    together = 2 * env.block // (pairs * env.steps * env.noises)
+    for features, *columns in drawn_ahead(simulate, 2 * pairs, count, together):
+        yield Batch(features, *(column[..., 0] for column in columns))

@@ -24,16 +24,17 @@ from qrl.agents.playing import (
 from qrl.agents.protocol import InPlaceTensors, Tensors, TrainingMonitor
 from qrl.config.agents import DqnConfig
 from qrl.envs.protocol import Env, Episodes, Observation
+from qrl.numerics.fitting import squared_error, squared_error_step
 from qrl.numerics.network import Adam, Network
 
 ROUND = 5000  # transitions played between two moves of the target network
 BOOTSTRAPS = 50  # the most that a value passes through, on its way to the first step
-UNDECIDED = 0.1  # how close a call it counts as, for replay, where there is no exit
+UNDECIDED = 0.1  # added to the margin where there is no exit, so that replay favours it less
 
 
 @dataclass(frozen=True)
 class QPolicy:
-    """The network gives each action's lead over the exit, which is what a decision turns on."""
+    """Greedy in Q. The network gives each action's Q-value less the exit's, over the scale."""
 
     network: Network
 
@@ -51,7 +52,7 @@ class QPolicy:
         return {"weights": self.network.weights}
 
 
-class Memory:
+class ReplayBuffer:
     """The latest rounds of episodes."""
 
     def __init__(self, env: Env, rounds: int) -> None:
@@ -93,17 +94,26 @@ class Memory:
 class Dqn:
     config: DqnConfig
 
+    def resolved(self, env: Env, effort: float) -> DqnConfig:
+        horizon = min(env.steps, 1 / (1 - env.gamma + 1e-9))
+        return self.config.filled(
+            # Without shaping, the targets are too noisy for a larger rate.
+            lr=0.01 * env.lr_scale if env.shaping else 0.01,
+            transitions=math.ceil(400_000 * env.effort * effort),
+            # Each bootstrap adds the network's error, so long episodes take longer returns.
+            trace=max(1 - BOOTSTRAPS / horizon, 0.5),
+        )
+
+    @torch.no_grad()
     def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> QPolicy:
-        config, online = self.config, self.untrained(env)
+        config, online = self.resolved(env, monitor.effort), self.untrained(env)
+        assert config.lr and config.transitions and config.trace is not None
         online.network.randomise(rng)
         target = QPolicy(online.network.copy())
-        plan = TrainingPlan.of(
-            env, config.transitions or 400_000 * env.effort * monitor.effort, ROUND
-        )
+        plan = TrainingPlan.of(env, config.transitions, ROUND)
         updates = math.ceil(config.reuse * plan.per_round / config.batch)
-        rate = config.lr or (0.03 if env.shaping and env.actions == 1 else 0.01)
-        optimiser = Adam(online.network, rate, plan.rounds * updates)
-        memory = Memory(env, math.ceil(config.replay / plan.per_round))
+        optimiser = Adam(online.network, config.lr, plan.rounds * updates)
+        memory = ReplayBuffer(env, math.ceil(config.replay / plan.per_round))
 
         def behaviour(obs: Observation, done: float) -> Tensor:
             return explore(online.act(obs), env.actions, exploration(done, config.epsilon), rng)
@@ -114,28 +124,25 @@ class Dqn:
             for _, fresh in plan.play(epoch, behaviour, rng):
                 memory.rounds.append(fresh)
                 replayed = [
-                    self._examples(past, online, target, env)
+                    self._examples(past, online, target, env.gamma, config.trace)
                     for past in (fresh, recall.choice(memory.rounds))
                 ]
-                features, action, wanted, priority = map(torch.cat, zip(*replayed, strict=True))
+                features, action, returns, priority = map(torch.cat, zip(*replayed, strict=True))
                 rows = _sample(priority, updates * config.batch, rng)
                 taken = action[rows, None] == torch.arange(env.actions, device=env.device)
-                minibatches = (
-                    column.split(config.batch)
-                    for column in (features[rows], wanted[rows, None], taken.float())
-                )
-                for inputs, goal, mask in zip(*minibatches, strict=True):
-                    values, tape = online.network.forward(inputs)
-                    error = values.sub_(goal).mul_(mask)
-                    optimiser.step(tape, error)
+                columns = features[rows], returns[rows, None], taken.float()
+                # The loss is (Q(s, a) - return)^2, at the action that was taken.
+                for minibatch in zip(*(x.split(config.batch) for x in columns), strict=True):
+                    squared_error_step(optimiser, *minibatch)
                 target.network.weights.lerp_(online.network.weights, config.target_rate)
-            monitor.report(plan.progress(epoch, error.square().sum(1).mean(), online))
+            loss = squared_error(online.network, *minibatch) / config.batch
+            monitor.report(plan.progress(epoch, loss, online))
         return online
 
     def _examples(
-        self, past: Episodes, online: QPolicy, target: QPolicy, env: Env
+        self, past: Episodes, online: QPolicy, target: QPolicy, gamma: float, trace: float
     ) -> tuple[Tensor, ...]:
-        """Each transition's features, action, target and priority."""
+        """Each transition's features, action, lambda-return and priority for replay."""
 
         def appraise(obs: Observation) -> tuple[Tensor, Tensor, Tensor]:
             # Double Q-learning: the online network chooses, and the target network values.
@@ -143,16 +150,16 @@ class Dqn:
             best[-1] = values.shape[-1]  # at the last date only the exit is left
             return best, values, value_of(best, values, obs)
 
-        obs, gamma = past.obs, env.gamma
+        obs = past.obs
         best, values, following = appraise(obs)
         following = past.expected(lambda other: appraise(other)[2], following[1:])
         carried_on = past.action < values.shape[-1]
         taken = values[:-1].gather(-1, (past.action * carried_on)[..., None])[..., 0]
         # Watkins's rule: a trace runs through greedy actions only.
-        trace = self._trace(env) * gamma * (carried_on & (past.action == best[:-1]))
+        carry = trace * gamma * (carried_on & (past.action == best[:-1]))
         scale = obs.scale[:-1]
-        wanted = (
-            lambda_returns(past.reward, taken, gamma * following, trace, past.retrace)
+        returns = (
+            lambda_returns(past.reward, taken, gamma * following, carry, past.retrace)
             - obs.exit[:-1]
         ) / scale
         # An error costs something only where it can change the decision.
@@ -160,14 +167,7 @@ class Dqn:
         margin = torch.where(obs.may_exit[:-1], (taken - obs.exit[:-1]).abs(), regret) / scale
         margin += UNDECIDED * ~obs.may_exit[:-1]
         priority = carried_on / (1 + self.config.priority * margin)
-        return tuple(x.flatten(0, 1) for x in (obs.features[:-1], past.action, wanted, priority))
-
-    def _trace(self, env: Env) -> float:
-        """Each bootstrap adds the network's error, so long episodes take longer returns."""
-        horizon = min(env.steps, 1 / (1 - env.gamma + 1e-9))
-        return (
-            max(1 - BOOTSTRAPS / horizon, 0.5) if self.config.trace is None else self.config.trace
-        )
+        return tuple(x.flatten(0, 1) for x in (obs.features[:-1], past.action, returns, priority))
 
     def untrained(self, env: Env) -> QPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], env.actions)

@@ -1,10 +1,11 @@
 """Fitted Q-iteration (Tsitsiklis and Van Roy, 2001; Ernst, Geurts and Wehenkel, 2005)."""
 
+import math
 from dataclasses import dataclass
 
 from qrl.agents.backward import BackwardInduction
 from qrl.agents.regressors import Networks, Regressor
-from qrl.config.agents import FqiConfig
+from qrl.config.agents import FqiConfig, RegressionConfig
 from qrl.envs.protocol import Stopping
 
 
@@ -21,12 +22,22 @@ class Fqi(BackwardInduction):
             return self.config.model == "network"
         return env.example().terms is not None
 
-    def regressor(self, env: Stopping) -> Regressor:
+    def resolved(self, env: Stopping, effort: float) -> RegressionConfig:
+        config = super().resolved(env, effort)
         if not self.uses_networks(env):
-            return super().regressor(env)
-        sizes = self.config.sizes(env.example().features.shape[-1], 1)
-        updates = self.config.updates or max(8000 // max(env.steps, 9), 120)
-        return Networks(env, sizes, self.config.lr or 0.01, updates)
+            return config.filled(model="spline")
+        updates = math.ceil(max(8000 // max(env.steps, 9), 120) * effort)
+        return config.filled(model="network", lr=0.01, updates=updates)
+
+    def cells(self, env: Stopping) -> int | None:
+        return None if self.uses_networks(env) else super().cells(env)
+
+    def regressor(self, env: Stopping, config: RegressionConfig) -> Regressor:
+        if not self.uses_networks(env):
+            return super().regressor(env, config)
+        assert isinstance(config, FqiConfig) and config.lr and config.updates
+        sizes = config.sizes(env.example().features.shape[-1], 1)
+        return Networks(env, sizes, config.lr, config.updates)
 
     def together(self, env: Stopping) -> int:
         return 1 if self.uses_networks(env) else super().together(env)

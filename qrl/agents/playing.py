@@ -8,14 +8,14 @@ from itertools import pairwise
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.protocol import Policy, Progress
+from qrl.agents.protocol import Progress, Saveable
 from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import check_loss
 from qrl.numerics.recurrence import backward_sum
 
 
 def epochs(rounds: int) -> list[range]:
-    """The rounds in runs, after each of which a learner reports and may be checkpointed."""
+    """Group the rounds into epochs. After each, a learner reports and may be checkpointed."""
     count = min(max(rounds // 200, 12), rounds)
     return [range(*ends) for ends in pairwise(rounds * n // count for n in range(count + 1))]
 
@@ -37,19 +37,20 @@ class TrainingPlan:
     def per_round(self) -> int:
         return self.episodes * self.env.steps
 
+    @torch.no_grad()
     def play(
         self, epoch: range, behaviour: Callable[[Observation, float], Tensor], rng: Generator
     ) -> Iterator[tuple[float, Episodes]]:
-        """Each round's episodes. It and the behaviour are told what share of training is behind."""
+        """Each round's episodes and the share of training done, which `behaviour` is told too."""
         done = epoch.start / self.rounds
         played = self.env.play(lambda obs: behaviour(obs, done), self.episodes, len(epoch), rng)
         for index, episodes in zip(epoch, played, strict=True):
             yield done, episodes
             done = (index + 1) / self.rounds
 
-    def progress(self, epoch: range, loss: Tensor, policy: Policy) -> Progress:
+    def progress(self, epoch: range, loss: Tensor, policy: Saveable) -> Progress:
         done, transitions = epoch.stop / self.rounds, epoch.stop * self.per_round
-        return Progress(done, transitions, check_loss(float(loss)), policy)
+        return Progress(done, transitions, check_loss(float(loss.detach())), policy)
 
 
 def exploration(done: float, final: float) -> float:
@@ -71,24 +72,28 @@ def likeliest(logits: Tensor, obs: Observation) -> Tensor:
     return greedy(logits + obs.exit[..., None], obs)
 
 
-def chances_of(logits: Tensor, may_exit: Tensor) -> Tensor:
-    """From logits (..., actions) to the chance of each, the exit last: (actions + 1, ...)."""
-    barred = (may_exit.float() - 1).mul_(1e9)
-    return torch.cat([logits.movedim(-1, 0), barred[None]]).softmax(0)
+def log_probabilities(logits: Tensor, may_exit: Tensor) -> Tensor:
+    """From logits (..., actions) to (actions + 1, ...). The exit is last, and its logit is zero.
+
+    Actions lie along the first axis because a softmax over a short last one is slow.
+    """
+    exit_logit = (may_exit.float() - 1).mul_(1e9)
+    return torch.cat([logits.movedim(-1, 0), exit_logit[None]]).log_softmax(0)
 
 
-def draw_action(chances: Tensor, rng: Generator) -> Tensor:
-    draw = torch.rand(chances.shape[1:], generator=rng, device=rng.device)
-    below = chances.cumsum(0)
+def draw_action(log_probs: Tensor, rng: Generator) -> Tensor:
+    draw = torch.rand(log_probs.shape[1:], generator=rng, device=rng.device)
+    below = probabilities(log_probs).cumsum(0)
     return (below[:-1] < draw.mul_(below[-1])).sum(0)
 
 
-def score_slopes(chances: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-    """The slopes in each logit of the action's log chance, and of the entropy: (actions, ...)."""
-    index = torch.arange(len(chances) - 1, device=action.device).view(-1, *[1] * action.ndim)
-    surprisal = -chances.clamp_min(1e-9).log()
-    entropy = chances * (surprisal - (chances * surprisal).sum(0))
-    return (action == index).float() - chances[:-1], entropy[:-1]
+def entropy_of(log_probs: Tensor) -> Tensor:
+    return -(probabilities(log_probs) * log_probs).sum(0)
+
+
+def probabilities(log_probs: Tensor) -> Tensor:
+    # Unlike exp, softmax stays fast where its result underflows, as a barred exit's does.
+    return log_probs.softmax(0)
 
 
 def explore(action: Tensor, actions: int, epsilon: float, rng: Generator) -> Tensor:

@@ -4,19 +4,22 @@ Each round plays the stochastic policy, and then takes a few passes of minibatch
 clipped objective. The actor and the critic are separate networks.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Generator, Tensor
+from torch.nn.functional import mse_loss
 
 from qrl.agents.playing import (
     TrainingPlan,
-    chances_of,
     draw_action,
+    entropy_of,
     epochs,
     likeliest,
-    score_slopes,
+    log_probabilities,
 )
 from qrl.agents.protocol import TrainingMonitor
 from qrl.config.agents import PpoConfig
@@ -25,7 +28,10 @@ from qrl.numerics.network import Adam, Network
 from qrl.numerics.recurrence import backward_sum
 
 SHARPNESS = 3.0  # what the logits are multiplied by
+# The least lambda in the critic's targets. More is noisier; less takes more rounds to carry a value
+# back to the first step.
 CRITIC_TRACE = 0.95
+LARGEST_LOG_RATIO = 5.0  # keeps one very unlikely action from swamping a minibatch
 FINAL_NOISE = 0.4  # as a share of the first
 
 
@@ -36,32 +42,30 @@ class Head(Protocol):
 
     def draw(self, outputs: Tensor, obs: Observation, done: float, rng: Generator) -> Tensor: ...
 
-    def score(
+    def log_prob_and_entropy(
         self, outputs: Tensor, may_exit: Tensor, action: Tensor, done: float
-    ) -> tuple[Tensor, Tensor, Tensor | float]:
-        """The action's log chance, its slope in the outputs, and that of any bonus."""
+    ) -> tuple[Tensor, Tensor | None]:
+        """The actions' log probabilities up to a constant, and the entropy if it is learned."""
 
-    def carried_on(self, action: Tensor) -> Tensor: ...
+    def carried_on(self, action: Tensor) -> Tensor:
+        """1 where the action is not the exit."""
 
 
 @dataclass(frozen=True)
 class Categorical:
     actions: int
-    entropy: float
 
     def mode(self, outputs: Tensor, obs: Observation) -> Tensor:
         return likeliest(outputs, obs)
 
     def draw(self, outputs: Tensor, obs: Observation, done: float, rng: Generator) -> Tensor:
-        return draw_action(chances_of(SHARPNESS * outputs, obs.may_exit), rng)
+        return draw_action(log_probabilities(SHARPNESS * outputs, obs.may_exit), rng)
 
-    def score(
+    def log_prob_and_entropy(
         self, outputs: Tensor, may_exit: Tensor, action: Tensor, done: float
-    ) -> tuple[Tensor, Tensor, Tensor | float]:
-        chances = chances_of(SHARPNESS * outputs, may_exit)
-        slope, bonus = score_slopes(chances, action)
-        chance = chances.gather(0, action[None])[0].clamp_min_(1e-30)
-        return chance.log_(), slope.T, self.entropy * (1 - done) ** 2 * bonus.T
+    ) -> tuple[Tensor, Tensor | None]:
+        log_probs = log_probabilities(SHARPNESS * outputs, may_exit)
+        return log_probs.gather(0, action[None])[0], entropy_of(log_probs)
 
     def carried_on(self, action: Tensor) -> Tensor:
         return (action < self.actions).float()
@@ -81,11 +85,11 @@ class Gaussian:
         noise = torch.randn(outputs.shape, generator=rng, device=rng.device)
         return outputs.add_(noise, alpha=self.deviation(done))
 
-    def score(
+    def log_prob_and_entropy(
         self, outputs: Tensor, may_exit: Tensor, action: Tensor, done: float
-    ) -> tuple[Tensor, Tensor, Tensor | float]:
-        noise = (action - outputs).div_(self.deviation(done))
-        return noise.square().sum(-1).div_(-2), noise, 0.0
+    ) -> tuple[Tensor, Tensor | None]:
+        squares = mse_loss(outputs, action, reduction="none")
+        return squares.sum(-1) / (-2 * self.deviation(done) ** 2), None
 
     def carried_on(self, action: Tensor) -> Tensor:
         return torch.ones_like(action[..., 0])
@@ -110,92 +114,117 @@ class ActorCritic:
         return {"actor": self.actor.weights, "critic": self.critic.weights}
 
 
+class Transitions(NamedTuple):
+    """A rollout, or a minibatch of it, with a row for each transition."""
+
+    features: Tensor
+    may_exit: Tensor
+    action: Tensor
+    log_prob: Tensor  # under the policy that played it
+    advantage: Tensor  # standardised
+    returns: Tensor  # in the critic's units
+
+
 @dataclass(frozen=True)
 class Ppo:
     config: PpoConfig
 
+    def resolved(self, env: Env, effort: float) -> PpoConfig:
+        transitions = self.config.transitions or math.ceil(2_000_000 * env.effort * effort)
+        return self.config.filled(
+            lr=0.004,  # the clipping sets the size of an update, whatever the env
+            transitions=transitions,
+            rollout=min(max(transitions // 100, 4000), 2**18),
+            trace=1 - 1 / env.credit_horizon,
+            entropy=None if env.continuous else 0.3 * env.entropy_scale,
+        )
+
     def untrained(self, env: Env) -> ActorCritic:
         config, inputs = self.config, env.example().features.shape[-1]
-        # Among several actions, the first that pays would otherwise crowd out the best.
-        entropy = (0.01 if env.actions == 1 else 0.3) if config.entropy is None else config.entropy
-        head = Gaussian(config.noise) if env.continuous else Categorical(env.actions, entropy)
+        head = Gaussian(config.noise) if env.continuous else Categorical(env.actions)
         actor, critic = (
             Network.zeros(config.sizes(inputs, n), env.device) for n in (env.actions, 1)
         )
         return ActorCritic(actor, critic, head)
 
     def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> ActorCritic:
-        config, policy = self.config, self.untrained(env)
-        policy.actor.randomise(rng)
-        policy.critic.randomise(rng)
-        budget = config.transitions or 2_000_000 * env.effort * monitor.effort
-        plan = TrainingPlan.of(env, budget, config.rollout or min(max(budget / 100, 4000), 2**18))
+        config, policy = self.resolved(env, monitor.effort), self.untrained(env)
+        assert config.lr and config.transitions and config.rollout and config.trace is not None
+        actor, critic, head = policy.actor, policy.critic, policy.head
+        actor.randomise(rng)
+        critic.randomise(rng)
+        plan = TrainingPlan.of(env, config.transitions, config.rollout)
         minibatches = min(config.minibatches, plan.per_round)
-        updates, rate = plan.rounds * config.epochs * minibatches, config.lr or 0.004
-        actor, critic = Adam(policy.actor, rate, updates), Adam(policy.critic, 2 * rate, updates)
+        updates = plan.rounds * config.epochs * minibatches
+        optimisers = Adam(actor, config.lr, updates), Adam(critic, 2 * config.lr, updates)
 
-        def behaviour(obs: Observation, done: float) -> Tensor:
-            return policy.head.draw(policy.actor(obs.features), obs, done, rng)
+        for epoch in monitor.epochs(epochs(plan.rounds), rng, *optimisers):
+            for done, rollout in _rollouts(plan, epoch, policy, config.trace, rng):
+                for batch in _minibatches(rollout, minibatches, config.epochs, rng):
+                    log_prob, entropy = head.log_prob_and_entropy(
+                        actor(batch.features), batch.may_exit, batch.action, done
+                    )
+                    ratio = (log_prob - batch.log_prob).clamp_max(LARGEST_LOG_RATIO).exp()
+                    # min(r A, clip(r, 1 - eps, 1 + eps) A) = min(r A, A + eps |A|)
+                    ceiling = batch.advantage.add(batch.advantage.abs(), alpha=config.clip)
+                    objective = (ratio * batch.advantage).clamp_max(ceiling)
+                    if entropy is not None and config.entropy:
+                        objective = objective + config.entropy * (1 - done) ** 2 * entropy
+                    value_loss = mse_loss(critic(batch.features), batch.returns)
+                    loss = value_loss - objective.mean()
 
-        for epoch in monitor.epochs(epochs(plan.rounds), rng, actor, critic):
-            for done, played in plan.play(epoch, behaviour, rng):
-                examples = self._examples(played, policy, env, done)
-                for _ in range(config.epochs):
-                    order = torch.randperm(plan.per_round, generator=rng, device=env.device)
-                    for rows in order.tensor_split(minibatches):
-                        minibatch = [column.index_select(0, rows) for column in examples]
-                        error = self._update(policy.head, actor, critic, done, *minibatch)
-            monitor.report(plan.progress(epoch, error.square().mean(), policy))
+                    for optimiser in optimisers:
+                        optimiser.zero_grad()
+                    loss.backward()
+                    for optimiser in optimisers:
+                        optimiser.step()
+            monitor.report(plan.progress(epoch, value_loss, policy))
         return policy
 
-    def _examples(
-        self, played: Episodes, policy: ActorCritic, env: Env, done: float
-    ) -> list[Tensor]:
-        """For each transition: what was seen and done, its log chance, advantage and return."""
-        obs, carried_on = played.obs, policy.head.carried_on(played.action)
 
-        gamma, trace = (
-            env.gamma,
-            1 - 1 / env.credit_horizon if self.config.trace is None else self.config.trace,
-        )
+@torch.inference_mode()
+def _rollouts(
+    plan: TrainingPlan, epoch: range, policy: ActorCritic, trace: float, rng: Generator
+) -> Iterator[tuple[float, Transitions]]:
+    """Plays the stochastic policy for each round of an epoch. Also gives the share that is done."""
 
-        def values(of: Observation) -> Tensor:
-            value = policy.holding(of)
-            value[-1] = of.exit[-1]
-            return value
+    def behaviour(obs: Observation, done: float) -> Tensor:
+        return policy.head.draw(policy.actor(obs.features), obs, done, rng)
 
-        value, leaving, scale = values(obs), obs.exit[:-1], obs.scale[:-1]
-        following = played.expected(values, value[1:])
-        error = leaving.lerp(played.reward + gamma * following, carried_on) - value[:-1]
-        carry = gamma * carried_on * played.retrace
-        advantage = backward_sum(error, trace * carry) / scale
-        # The critic looks further ahead, so that a value reaches the first step in few rounds.
-        wanted = backward_sum(error, max(trace, CRITIC_TRACE) * carry)
-        wanted = (wanted + value[:-1] - leaving) / scale
-        columns = obs.features[:-1], obs.may_exit[:-1], played.action, advantage, wanted
-        features, may_exit, action, advantage, wanted = (
-            x.flatten(0, 1).contiguous() for x in columns
-        )
-        chance = policy.head.score(policy.actor(features), may_exit, action, done)[0]
-        return [
-            features,
-            may_exit,
-            action,
-            chance,
-            (advantage - advantage.mean()) / (advantage.std() + 1e-12),
-            wanted,
-        ]
+    for done, played in plan.play(epoch, behaviour, rng):
+        yield done, _transitions(played, policy, plan.env.gamma, trace, done)
 
-    def _update(self, head: Head, actor: Adam, critic: Adam, done: float, *batch: Tensor) -> Tensor:
-        """One step of each network. Returns the critic's errors."""
-        features, may_exit, action, old_chance, advantage, wanted = batch
-        outputs, tape = actor.network.forward(features)
-        chance, slope, bonus = head.score(outputs, may_exit, action, done)
-        ratio = (chance - old_chance).clamp_max_(5).exp_()
-        # The clipped objective is flat wherever the ratio has gone far enough the right way.
-        within = (ratio - 1) * advantage.sign() < self.config.clip
-        actor.step(tape, (slope * (ratio * advantage * within)[:, None] + bonus).neg_())
-        values, tape = critic.network.forward(features)
-        error = values.sub_(wanted[:, None])
-        critic.step(tape, error)
-        return error
+
+def _transitions(
+    played: Episodes, policy: ActorCritic, gamma: float, trace: float, done: float
+) -> Transitions:
+    """The episodes' transitions, with generalised advantages whose lambda is `trace`."""
+    obs, carried_on = played.obs, policy.head.carried_on(played.action)
+
+    def values(of: Observation) -> Tensor:
+        value = policy.holding(of)
+        value[-1] = of.exit[-1]
+        return value
+
+    value, leaving, scale = values(obs), obs.exit[:-1], obs.scale[:-1]
+    following = played.expected(values, value[1:])
+    td_error = leaving.lerp(played.reward + gamma * following, carried_on) - value[:-1]
+    carry = gamma * carried_on * played.retrace
+    advantage = backward_sum(td_error, trace * carry) / scale
+    returns = backward_sum(td_error, max(trace, CRITIC_TRACE) * carry)
+    returns = (returns + value[:-1] - leaving) / scale
+    columns = obs.features[:-1], obs.may_exit[:-1], played.action, advantage, returns
+    features, may_exit, action, advantage, returns = (x.flatten(0, 1).contiguous() for x in columns)
+    log_prob, _ = policy.head.log_prob_and_entropy(policy.actor(features), may_exit, action, done)
+    advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-12)
+    return Transitions(features, may_exit, action, log_prob, advantage, returns[:, None])
+
+
+def _minibatches(
+    rollout: Transitions, count: int, passes: int, rng: Generator
+) -> Iterator[Transitions]:
+    """Each pass shuffles the rollout, and splits it into `count` parts."""
+    for _ in range(passes):
+        order = torch.randperm(len(rollout.action), generator=rng, device=rng.device)
+        shuffled = (column.index_select(0, order).tensor_split(count) for column in rollout)
+        yield from map(Transitions, *shuffled)

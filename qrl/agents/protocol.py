@@ -2,20 +2,42 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
 
 from torch import Generator, Tensor
+
+from qrl.config.agents import AgentConfig
+from qrl.envs.hedging import Hedger, Hedging
+from qrl.envs.protocol import Actor, Env, Obs, Stopping, StoppingObservation
 
 Tensors = dict[str, Tensor]
 Epoch = TypeVar("Epoch")
 DatedStates = tuple[slice, Tensor]  # a run of dates, and the states at them and at the date after
+View = Env | Stopping | Hedging  # the forms in which an env shows itself to an agent
+EnvT = TypeVar("EnvT", contravariant=True)
+DataT = TypeVar("DataT", contravariant=True)
 
 
-class Policy(Protocol):
-    """How it acts depends on the view that it was learned from: by `act`, or by a `band`."""
+class Saveable(Protocol):
+    """What every policy is, however it acts."""
 
     def tensors(self) -> Tensors:
         """All that was learned, as the policy's own storage."""
+
+
+class Policy(Saveable, Actor[Obs], Protocol[Obs]):
+    """A policy that chooses an action from an observation."""
+
+
+@runtime_checkable
+class Estimating(Protocol[Obs]):
+    """A policy that can say what it expects from carrying on. Only plots ask for that."""
+
+    def holding(self, obs: Obs) -> Tensor: ...
+
+
+class HedgePolicy(Saveable, Hedger, Protocol):
+    """A policy that gives a position in shares, and a no-trade band around it."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +47,7 @@ class Progress:
     done: float  # the fraction of training that is behind
     transitions: int
     loss: float
-    policy: Policy | None = None  # where there is a whole one yet
+    policy: Saveable | None = None  # to be valued; backward induction has none until it ends
 
 
 class Checkpointed(Protocol):
@@ -51,7 +73,7 @@ class InPlaceTensors:
 
 
 class TrainingMonitor:
-    """One training, as its job oversees it. This one keeps no record."""
+    """Takes a learner's progress reports, and checkpoints it. This base class does neither."""
 
     def __init__(self, effort: float = 1.0) -> None:
         self.effort = effort  # what the learner's budget is multiplied by
@@ -62,7 +84,10 @@ class TrainingMonitor:
     def epochs(
         self, epochs: Iterable[Epoch], rng: Generator, *kept: Checkpointed
     ) -> Iterator[Epoch]:
-        """Those still to do. Between two of them, `rng` and `kept` must be all that has changed."""
+        """The epochs that are still to do, once any checkpoint has been restored.
+
+        A checkpoint holds `rng` and `kept`, so nothing else may carry over between two epochs.
+        """
         return iter(epochs)
 
     def dates(
@@ -72,20 +97,33 @@ class TrainingMonitor:
         return iter(runs)
 
 
-class Agent(Protocol):
-    """A learner, made from its config. `env` is the view that its catalogue entry needs."""
+class Agent(Protocol[EnvT, DataT]):
+    """A learner, made from its config.
 
-    def train(self, env: Any, rng: Generator, monitor: TrainingMonitor) -> Policy: ...
+    `EnvT` is the view of the env that its catalogue entry needs. `DataT` is what it trains on:
+    that same view, or a log for an offline learner.
+    """
 
-    def untrained(self, env: Any) -> Policy:
+    def train(self, data: DataT, rng: Generator, monitor: TrainingMonitor, /) -> Saveable:
+        """It is called with autograd on. The policy that it returns is run with autograd off."""
+
+    def untrained(self, env: EnvT) -> Saveable:
         """A blank policy. Writing to its tensors restores a saved one."""
+
+
+@runtime_checkable
+class Resolving(Protocol[EnvT]):
+    """An agent whose null hyperparameters depend on the problem."""
+
+    def resolved(self, env: EnvT, effort: float) -> AgentConfig:
+        """Its config, with a value in each null key that applies. The job trains from that."""
 
 
 @runtime_checkable
 class Batching(Protocol):
     """A learner that can take many contracts along a leading axis."""
 
-    def together(self, env: Any) -> int:
+    def together(self, env: Stopping) -> int:
         """How many contracts like this one to learn at once."""
 
 
@@ -93,8 +131,8 @@ class Batching(Protocol):
 class Critic(Protocol):
     """A policy whose estimates are close enough to the option's value to build bounds on."""
 
-    def value(self, obs: Any) -> Tensor:
+    def value(self, obs: StoppingObservation) -> Tensor:
         """The option's value less the env's control, at any dates up to the last."""
 
-    def act(self, obs: Any) -> Tensor:
-        """1 where exercise is worth more than that."""
+    def act(self, obs: StoppingObservation) -> Tensor:
+        """1 where exercise is worth more than holding."""

@@ -26,25 +26,25 @@ HEAVIEST = 10.0
 class QlbsDp:
     config: QlbsConfig
 
+    def resolved(self, env: Hedging, effort: float) -> QlbsConfig:
+        paths, cells = (1500, 32) if env.example().terms is None else (3000, 16)
+        return self.config.filled(paths=max(round(paths * effort), 100), cells=cells)
+
     def untrained(self, env: Hedging) -> QlbsPolicy:
-        context = env.example().terms is not None
-        return (FromDelta if env.from_delta else QlbsPolicy).zeros(
-            Terms.of(env), self.config.cells or (16 if context else 32), context
-        )
+        cells, context = self.resolved(env, 1.0).cells, env.example().terms is not None
+        assert cells
+        return (FromDelta if env.from_delta else QlbsPolicy).zeros(Terms.of(env), cells, context)
 
     def train(self, env: Hedging, rng: Generator, monitor: TrainingMonitor) -> QlbsPolicy:
-        policy = self.untrained(env)
+        policy, paths = self.untrained(env), self.resolved(env, monitor.effort).paths
+        assert paths
         policy.width.copy_(env.contract.width * env.contract.clock.sqrt())
         cells, count = policy.hedge.pieces.shape[-2:]
-        paths = self.config.paths or max(
-            round((1500 if count == 1 else 3000) * monitor.effort), 100
-        )
         regression = SplineRegression(cells, count, 0.01, env.device)
         if env.from_delta:
             regression = SplineRegression(cells, count, SMOOTHING, env.device, RIDGE)
-        floor = (
-            1e-8 * float(env.contract.width) ** 2 / env.steps
-        )  # on the variance, for an absorbed price
+        # The least variance of a move, for a price that has been absorbed at zero.
+        floor = 1e-8 * float(env.contract.width) ** 2 / env.steps
         rule, rest = env.quadrature(max(env.draws, 16)), None
         for dates, states in backwards(env, paths, rule.draws, rng):
             block = env.observe(dates, states[:-1])
@@ -77,16 +77,18 @@ class QlbsDp:
                 if env.from_delta:
                     # Where the price can hardly move, the ratio is noise and the hedge is moot.
                     hedge = hedge.clamp(-narrowed, narrowed)
-                    say = _root_weights(variance * narrowed**2)
+                    root_weight = _root_weights(variance * narrowed**2)
                     terms = first_terms(obs.terms)
                     assert terms is not None
-                    weighted = regression.factorise(policy.locate(obs), terms * say[:, None])
+                    weighted = regression.factorise(
+                        policy.locate(obs), terms * root_weight[:, None]
+                    )
                 else:
-                    say, weighted = torch.ones_like(hedge), system
-                policy.hedge[t] = weighted.fit(hedge / narrowed * say)
+                    root_weight, weighted = torch.ones_like(hedge), system
+                policy.hedge[t] = weighted.fit(hedge / narrowed * root_weight)
                 if env.config.hedge == "drift":
                     lean = mean_move * obs.worth / variance
-                    policy.lean[t] = weighted.fit(lean * say)
+                    policy.lean[t] = weighted.fit(lean * root_weight)
                 target = (weight * left).sum(0) - (hedge + policy.bet(lean, obs.price)) * mean_move
                 rest = system.fit(target)
                 if t % math.ceil(env.steps / 12) == 0:

@@ -26,6 +26,7 @@ from qrl.envs.hedging import Hedging, taper
 from qrl.envs.logs import Log, Terms
 from qrl.numerics.regression import Spline, SplineRegression
 
+LOGGED_STATES, MOST_LOGGED_STATES = 2e6, 1e7  # in a generated log: more cost time and memory
 SMOOTHING = 30.0
 # The pull to the outline under a vol that moves, in observations. It settles the splines where few
 # paths go, and biases them a little elsewhere.
@@ -39,11 +40,18 @@ SUPPORT = 2.0
 class QlbsFqi:
     config: QlbsFqiConfig
 
+    def resolved(self, env: Hedging, effort: float) -> QlbsFqiConfig:
+        context = env.example().terms is not None
+        states = LOGGED_STATES * effort / (3 if context else 1)
+        fewest = max(int(min(20_000 * effort, MOST_LOGGED_STATES / env.steps)), 4000)
+        paths = max(min(int(states / env.steps), 200_000), fewest)
+        return self.config.filled(paths=None if self.config.log else paths, cells=_cells(context))
+
     def untrained(self, env: Hedging) -> QlbsPolicy:
         return self._blank(Terms.of(env), env.example().terms is not None)
 
     def _blank(self, contract: Terms, context: bool) -> QlbsPolicy:
-        return QlbsPolicy.zeros(contract, self.config.cells or (8 if context else 16), context)
+        return QlbsPolicy.zeros(contract, self.config.cells or _cells(context), context)
 
     def train(self, log: Log, rng: Generator, monitor: TrainingMonitor) -> QlbsPolicy:
         policy = self._blank(log.contract, log.terms is not None)
@@ -58,6 +66,11 @@ class QlbsFqi:
                 monitor.report(Progress(1 - t / steps, (steps - t) * paths, loss))
         policy.price.copy_((following + log.contract.risk_aversion * risk).mean())
         return policy
+
+
+def _cells(context: bool) -> int:
+    """Fewer where the vol is part of the state, as each cell then has more to fit."""
+    return 8 if context else 16
 
 
 class _Backup(ABC):

@@ -1,6 +1,5 @@
 """A function of the state for each date, as backward induction fits them."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -8,7 +7,8 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.envs.protocol import Stopping, StoppingObservation
-from qrl.numerics.network import Adam, Network
+from qrl.numerics.fitting import squared_error_step
+from qrl.numerics.network import Adam, Network, as_layers
 from qrl.numerics.regression import Spline, SplineRegression
 
 Fit = Callable[[int, Tensor], None]  # fits one date to its targets
@@ -17,7 +17,7 @@ Fit = Callable[[int, Tensor], None]  # fits one date to its targets
 class Regressor(Protocol):
     """It is zero at any date that has not been fitted."""
 
-    def prepare(self, obs: StoppingObservation, rng: Generator, effort: float) -> Fit:
+    def prepare(self, obs: StoppingObservation, rng: Generator) -> Fit:
         """Takes the states at a run of dates, before their targets are known."""
 
     def __call__(self, obs: StoppingObservation) -> Tensor: ...
@@ -38,7 +38,7 @@ class Splines(Regressor):
         dates = (env.steps + 1, *obs.coordinate.shape[:-1])
         self.splines = Spline.zeros(dates, cells, terms, env.device)
 
-    def prepare(self, obs: StoppingObservation, rng: Generator, effort: float) -> Fit:
+    def prepare(self, obs: StoppingObservation, rng: Generator) -> Fit:
         systems = self.regression.factorise(obs.coordinate, obs.terms)
 
         def fit(t: int, target: Tensor) -> None:
@@ -63,12 +63,13 @@ class Networks(Regressor):
         self.sizes, self.lr, self.updates = sizes, lr, updates
         self.latest, self.last_date = Network.zeros(sizes, env.device), env.steps - 1
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
+        self.dated: list[Network] = []  # views of those rows, made when they are first needed
 
-    def prepare(self, obs: StoppingObservation, rng: Generator, effort: float) -> Fit:
-        return lambda t, target: self._fit(obs.at(t), target, math.ceil(self.updates * effort), rng)
+    def prepare(self, obs: StoppingObservation, rng: Generator) -> Fit:
+        return lambda t, target: self._fit(obs.at(t), target, rng)
 
-    def _fit(self, obs: StoppingObservation, target: Tensor, updates: int, rng: Generator) -> None:
-        network = self.latest
+    def _fit(self, obs: StoppingObservation, target: Tensor, rng: Generator) -> None:
+        network, updates = self.latest, self.updates
         if obs.t == self.last_date:
             network.randomise(rng)
             updates *= 2
@@ -81,12 +82,11 @@ class Networks(Regressor):
         for _ in range(updates):
             rows = torch.randint(len(data), (self.BATCH,), generator=rng, device=data.device)
             batch = data.index_select(0, rows)
-            output, tape = network.forward(batch[:, :-1])
-            optimiser.step(tape, output.sub_(batch[:, -1:]))
+            squared_error_step(optimiser, batch[:, :-1], batch[:, -1:])
 
         # Fold the standardisation into the outer layers.
         self.weights[obs.t] = network.weights
-        layers = Network(self.sizes, self.weights[obs.t]).layers
+        layers = as_layers(self.weights[obs.t], self.sizes)
         (matrix, bias), (last_matrix, last_bias) = layers[0], layers[-1]
         matrix *= gain[:-1, None]
         bias -= mean[:-1] @ matrix
@@ -94,11 +94,13 @@ class Networks(Regressor):
         last_bias.mul_(deviation[-1]).add_(mean[-1])
 
     def __call__(self, obs: StoppingObservation) -> Tensor:
-        weights = self.weights[obs.t]
-        if weights.ndim == 1:
-            return Network(self.sizes, weights)(obs.features)[..., 0]
-        dated = zip(weights, obs.features.unbind(-3), strict=True)
-        return torch.stack([Network(self.sizes, row)(rows)[..., 0] for row, rows in dated], -2)
+        assert not isinstance(obs.t, Tensor)
+        if not self.dated:
+            self.dated = [Network(self.sizes, row).requires_grad_(False) for row in self.weights]
+        if isinstance(obs.t, int):
+            return self.dated[obs.t](obs.features)[..., 0]
+        dated = zip(self.dated[obs.t], obs.features.unbind(-3), strict=True)
+        return torch.stack([network(rows)[..., 0] for network, rows in dated], -2)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.weights}

@@ -5,29 +5,34 @@ its return. Those estimates serve as baseline and control variate only. They nev
 return, so the gradient is unbiased whatever they are.
 """
 
+import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Generator, Tensor
 
 from qrl.agents.playing import (
     TrainingPlan,
-    chances_of,
     draw_action,
+    entropy_of,
     epochs,
     greedy,
     lambda_returns,
     likeliest,
-    score_slopes,
+    log_probabilities,
+    probabilities,
     value_of,
 )
 from qrl.agents.protocol import TrainingMonitor
 from qrl.config.agents import ReinforceConfig
 from qrl.envs.protocol import Env, Episodes, Observation
-from qrl.numerics.network import Adam, Network, Tape
+from qrl.numerics.network import Adam, Network
 
 SHARPNESS = 3.0, 20.0  # what the logits are multiplied by, at the start and at the end
-POLICY_WEIGHT = 4.0  # of the policy's gradient, against the baseline's
+# Of the policy's loss against the baseline's, as they share layers. It is divided by the sharpness,
+# so that the balance holds throughout.
+POLICY_WEIGHT = 4.0
 
 
 @dataclass(frozen=True)
@@ -36,97 +41,104 @@ class LogitPolicy:
 
     network: Network
 
+    def outputs(self, obs: Observation) -> tuple[Tensor, Tensor]:
+        """The logit and the estimated return of each action that carries on: (..., actions)."""
+        logits, estimates = self.network(obs.features).chunk(2, -1)
+        return logits, estimates * obs.scale[..., None]
+
     def act(self, obs: Observation) -> Tensor:
-        return likeliest(self.network(obs.features).chunk(2, -1)[0], obs)
+        return likeliest(self.outputs(obs)[0], obs)
 
     def holding(self, obs: Observation) -> Tensor:
         """The baseline's estimate. It plays no part in acting."""
-        return self.network(obs.features).chunk(2, -1)[1].amax(-1) * obs.scale
+        return self.outputs(obs)[1].amax(-1)
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.network.weights}
-
-
-class Sampler:
-    """Plays the stochastic policy, and keeps what the gradient will need of the last states."""
-
-    tape: Tape
-    chances: Tensor  # (actions + 1, steps + 1, paths), the exit last
-    estimates: Tensor  # (steps + 1, paths, actions)
-
-    def __init__(self, network: Network, rng: Generator) -> None:
-        self.network, self.rng = network, rng
-        self.obs: Observation | None = None
-
-    def look(self, obs: Observation, done: float) -> None:
-        if obs is not self.obs:
-            outputs, self.tape = self.network.forward(obs.features.flatten(0, -2))
-            logits, estimates = outputs.view(*obs.exit.shape, -1).chunk(2, -1)
-            sharpness = SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
-            self.obs, self.estimates = obs, estimates * obs.scale[..., None]
-            self.chances = chances_of(sharpness * logits, obs.may_exit)
-
-    def __call__(self, obs: Observation, done: float) -> Tensor:
-        self.look(obs, done)
-        return draw_action(self.chances, self.rng)
 
 
 @dataclass(frozen=True)
 class Reinforce:
     config: ReinforceConfig
 
-    def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> LogitPolicy:
-        config, policy = self.config, self.untrained(env)
-        policy.network.randomise(rng)
-        budget = config.transitions or 3_000_000 * env.effort * monitor.effort
-        plan = TrainingPlan.of(env, budget, config.batch or 4000)
-        # Among several actions, the first that pays would crowd out the best at a faster pace.
-        rate, entropy = (0.015, 0.01) if env.actions == 1 else (0.004, 0.1)
-        entropy = entropy if config.entropy is None else config.entropy
-        optimiser = Adam(policy.network, config.lr or rate, plan.rounds)
-        sampler = Sampler(policy.network, rng)
-        for epoch in monitor.epochs(epochs(plan.rounds), rng, optimiser):
-            for done, played in plan.play(epoch, sampler, rng):
-                sampler.look(played.obs, done)
-                slope = _slope(played, sampler, entropy * (1 - done) ** 2, env.gamma)
-                optimiser.step(sampler.tape, slope.flatten(0, -2))
-            loss = slope[..., env.actions :].square().sum(-1).mean()
-            monitor.report(plan.progress(epoch, loss, policy))
-        return policy
+    def resolved(self, env: Env, effort: float) -> ReinforceConfig:
+        return self.config.filled(
+            lr=0.004 * env.lr_scale,
+            transitions=math.ceil(3_000_000 * env.effort * effort),
+            batch=4000,
+            entropy=0.1 * env.entropy_scale,
+        )
 
     def untrained(self, env: Env) -> LogitPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], 2 * env.actions)
         return LogitPolicy(Network.zeros(sizes, env.device))
 
+    def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> LogitPolicy:
+        config, policy = self.resolved(env, monitor.effort), self.untrained(env)
+        assert config.lr and config.transitions and config.batch and config.entropy is not None
+        policy.network.randomise(rng)
+        plan = TrainingPlan.of(env, config.transitions, config.batch)
+        optimiser = Adam(policy.network, config.lr, plan.rounds)
 
-def _slope(played: Episodes, sampler: Sampler, entropy: float, gamma: float) -> Tensor:
-    """The slope of the loss in each of the network's outputs: (steps + 1, paths, 2 * actions)."""
-    obs, estimates, chances = played.obs, sampler.estimates, sampler.chances[:, :-1]
-    actions, scale = estimates.shape[-1], obs.scale[:-1]
+        # Where an env shows whole episodes at once, one pass serves both to act and to learn.
+        @lru_cache(maxsize=1)
+        def forward(obs: Observation, done: float) -> tuple[Tensor, Tensor]:
+            with torch.set_grad_enabled(isinstance(obs.t, slice)):
+                logits, q = policy.outputs(obs)
+                return log_probabilities(_sharpness(done) * logits, obs.may_exit), q
+
+        def behaviour(obs: Observation, done: float) -> Tensor:
+            return draw_action(forward(obs, done)[0], rng)
+
+        for epoch in monitor.epochs(epochs(plan.rounds), rng, optimiser):
+            for done, played in plan.play(epoch, behaviour, rng):
+                obs, action = played.obs, played.action
+                log_probs, q = forward(obs, done)
+                log_probs = log_probs[:, :-1]  # no action is taken at the last date
+                with torch.no_grad():
+                    returns = _returns(played, policy, q, env.gamma)
+                    every_q = torch.cat([q[:-1].movedim(-1, 0), obs.exit[None, :-1]])
+                    baseline = (probabilities(log_probs) * every_q).sum(0)
+                    advantage = (returns - baseline) / obs.scale[:-1]
+
+                log_prob = log_probs.gather(0, action[None])[0]
+                bonus = config.entropy * (1 - done) ** 2 * entropy_of(log_probs)
+                policy_loss = -(advantage * log_prob + bonus).mean()
+                # An exit's return is its known reward, so it adds nothing here.
+                taken = q[:-1].gather(-1, action.clamp_max(env.actions - 1)[..., None])[..., 0]
+                error = (taken - returns) * ((action < env.actions) / obs.scale[:-1])
+                value_loss = error.square().mean()
+                loss = POLICY_WEIGHT / _sharpness(done) * policy_loss + value_loss / 2
+
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+            monitor.report(plan.progress(epoch, value_loss, policy))
+        return policy
+
+
+def _sharpness(done: float) -> float:
+    return SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
+
+
+def _returns(played: Episodes, policy: LogitPolicy, q: Tensor, gamma: float) -> Tensor:
+    """The Monte Carlo return on each step, less control variates that are made from `q`."""
+    obs, actions = played.obs, q.shape[-1]
     action = torch.cat([played.action, torch.full_like(played.action[:1], actions)])
-    estimate = value_of(action, estimates, obs)
+    taken = value_of(action, q, obs)
     reward = played.reward
     if played.others or played.likelihood is not None:
         # How much better the next state was expected to be than it is, which has mean zero.
-        def value(of: Observation) -> Tensor:
-            return _best(sampler.network(of.features)[..., actions:] * of.scale[..., None], of)
-
-        came = _best(estimates, obs)[1:]
-        reward = reward + gamma * (played.expected(value, came) - came)
+        came = _best(q, obs)[1:]
+        expected = played.expected(lambda other: _best(policy.outputs(other)[1], other), came)
+        reward = reward + gamma * (expected - came)
         # A state that exploration favoured passes on only its share of the next action's regret.
-        reward += gamma * (1 - played.retrace) * (came - estimate[1:])
+        reward += gamma * (1 - played.retrace) * (came - taken[1:])
     carried_on = (played.action < actions).float()
-    realised = lambda_returns(
-        reward, estimate[:-1], gamma * estimate[1:], gamma * carried_on, played.retrace
+    returns = lambda_returns(
+        reward, taken[:-1], gamma * taken[1:], gamma * carried_on, played.retrace
     )
-    realised = obs.exit[:-1].lerp(realised, carried_on)
-
-    options = torch.cat([estimates[:-1].movedim(-1, 0), obs.exit[None, :-1]])
-    advantage = (realised - (chances * options).sum(0)) / scale
-    score, bonus = score_slopes(chances, played.action)
-    gradient, taken = advantage * score + entropy * bonus, score + chances[:-1]
-    slope = torch.cat([-POLICY_WEIGHT * gradient, taken * (estimate[:-1] - realised) / scale])
-    return torch.cat([slope, torch.zeros_like(slope[:, :1])], 1).movedim(0, -1)
+    return obs.exit[:-1].lerp(returns, carried_on)
 
 
 def _best(values: Tensor, obs: Observation) -> Tensor:

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Generator, Tensor
 
+from qrl.agents.protocol import DatedStates
+from qrl.envs.hedging import Hedging
+from qrl.envs.protocol import Stopping
+
 STORED = 2**25  # the most numbers that the training paths may hold in memory
 
 
-def backwards(env: Any, paths: int, draws: int, rng: Generator) -> Iterator[tuple[slice, Tensor]]:
+def backwards(
+    env: Stopping | Hedging, paths: int, draws: int, rng: Generator
+) -> Iterator[DatedStates]:
     """Runs of dates from the last to the first, with the states at them and at the date after.
 
     If the paths are too many to store, their later half is gone through first, and the earlier half
@@ -25,7 +30,7 @@ def backwards(env: Any, paths: int, draws: int, rng: Generator) -> Iterator[tupl
         source = Generator(rng.device).manual_seed(seed_of[index])
         return env.walk(index * span, min(span, env.steps - index * span), state, source)[0]
 
-    def reverse(first: int, last: int, state: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    def reverse(first: int, last: int, state: Tensor) -> Iterator[DatedStates]:
         if last - first == 1:
             states = segment(first, state)
             for start in reversed(range(0, len(states) - 1, together)):

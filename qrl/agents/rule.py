@@ -1,27 +1,30 @@
-"""What makes a rule fit where an agent does."""
+"""The base of fixed rules, which stand where an agent does but learn nothing."""
 
 from copy import copy
-from typing import Any, Self
+from typing import Generic, Self, TypeVar
 
 from torch import Generator, Tensor
 
 from qrl.agents.protocol import TrainingMonitor
+from qrl.config.agents import AgentConfig
+
+EnvT = TypeVar("EnvT")
 
 
-class Rule:
-    """It is its own policy, once it has been shown its env."""
+class Rule(Generic[EnvT]):
+    """An agent whose policy is a copy of itself that knows its `env`."""
 
-    env: Any
+    env: EnvT
 
-    def __init__(self, config: Any = None) -> None:
+    def __init__(self, config: AgentConfig | None = None) -> None:
         self.config = config
 
-    def untrained(self, env: Any) -> Self:
+    def untrained(self, env: EnvT) -> Self:
         policy = copy(self)
         policy.env = env
         return policy
 
-    def train(self, env: Any, rng: Generator, monitor: TrainingMonitor) -> Self:
+    def train(self, env: EnvT, rng: Generator, monitor: TrainingMonitor) -> Self:
         return self.untrained(env)
 
     def tensors(self) -> dict[str, Tensor]:

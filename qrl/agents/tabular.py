@@ -72,16 +72,25 @@ class QLearning:
         """What the state after step t is worth, given its `best` value, averaged under shaping."""
         return best
 
-    def untrained(self, env: Env) -> TablePolicy:
+    def resolved(self, env: Env, effort: float) -> TabularConfig:
         fine = round(240 * math.sqrt(env.effort)) if env.shaping else 200
-        bins = self.config.bins or env.cells or fine
+        per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * effort
+        transitions = math.ceil(per_date * max(env.steps, 50))
+        return self.config.filled(bins=env.cells or fine, transitions=transitions)
+
+    def untrained(self, env: Env) -> TablePolicy:
+        bins = self.resolved(env, 1.0).bins
+        assert bins
         return TablePolicy(torch.zeros(env.steps + 1, bins, env.actions, device=env.device))
 
+    @torch.no_grad()
     def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> TablePolicy:
         policy, final = self.untrained(env), self.config.epsilon
-        visits = torch.zeros_like(policy.table)
-        per_date = (60_000 * math.sqrt(env.effort) if env.shaping else 600_000) * monitor.effort
-        budget = self.config.transitions or per_date * max(env.steps, 50)
+        visits, budget = (
+            torch.zeros_like(policy.table),
+            self.resolved(env, monitor.effort).transitions,
+        )
+        assert budget
         plan = TrainingPlan.of(env, budget, min(self.round_size(budget, policy.table), 2**20))
         starts: list[Tensor] = []
 

@@ -1,7 +1,7 @@
 """Schemas of the agents. Their defaults, and what each key means, are in conf/agent."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from qrl.config.fields import attached, choice, count, number, text
 
@@ -13,6 +13,15 @@ MOST_TRAINING_PATHS = 5_000_000
 class AgentConfig:
     name: str
     recorded: Any = attached()  # the user's log, if it learns from one
+
+    def filled(self, **defaults: float | str | None) -> Self:
+        """A copy with these values in the keys that are null. Keys that were given are kept."""
+        changes: dict[str, Any] = {
+            key: float(f"{value:.12g}") if isinstance(value, float) else value
+            for key, value in defaults.items()
+            if getattr(self, key) is None
+        }
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Entry:
     needs: tuple[str, ...] = ()  # of an agent: the views that it can learn from, the best first
     runner: str = "qrl.problems.sequential.runner:SequentialRunner"  # of an env
     rule: str = ""  # of an env: the fixed rule that its learners must not fall behind
+    # Of an agent. Without it, a job runs in torch's inference mode, which is a tenth faster.
+    autograd: bool = True
 
     @property
     def schema(self) -> Any:
@@ -82,7 +84,13 @@ SIMULATORS = {
 }
 
 AGENTS = {
-    name: Entry(schema, f"qrl.{module}:{name.title().replace('_', '')}", about, (*needs.split(),))
+    name: Entry(
+        schema,
+        f"qrl.{module}:{name.title().replace('_', '')}",
+        about,
+        needs=tuple(needs.split()),
+        autograd=name in ("reinforce", "ppo", "deep_hedging"),
+    )
     for name, schema, module, needs, about in [
         ("dqn", agents.DqnConfig, "agents.dqn", "choices", "double deep Q-learning"),
         ("reinforce", agents.ReinforceConfig, "agents.reinforce", "choices", "policy gradient"),

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch import Tensor
 from qrl.contracts.option import Option, OptionObservation
 from qrl.contracts.protocol import Dates
 from qrl.envs.contract_paths import ContractPaths
+from qrl.envs.protocol import Actor, Observation
 from qrl.numerics.black_scholes import standardised
 
 
@@ -97,9 +98,14 @@ def taper(worth: Tensor, knee: float) -> Tensor:
     return (knee / worth).clamp_max_(1)
 
 
+@runtime_checkable
 class Hedger(Protocol):
     def band(self, obs: HedgingObservation) -> tuple[Tensor, Tensor | None]:
         """The position that it wants, and how far from that it lets the held one be, if at all."""
+
+
+# A policy that was learned by playing the hedging problem acts; any other gives a band.
+HedgingPolicy = Hedger | Actor[Observation]
 
 
 def follow(low: Tensor, high: Tensor, held: Tensor) -> Tensor:
@@ -168,11 +174,11 @@ class HedgeView(Protocol):
     @property
     def hedging(self) -> Hedging: ...
 
-    def positions(self, policy: Any, t: slice, state: Tensor, held: Tensor) -> Tensor:
+    def positions(self, policy: HedgingPolicy, t: slice, state: Tensor, held: Tensor) -> Tensor:
         """What the policy holds at each of a run of dates, given what was held before them."""
 
 
-def hedge_of(view: HedgeView, policy: object, paths: Paths) -> Tensor:
+def hedge_of(view: HedgeView, policy: HedgingPolicy, paths: Paths) -> Tensor:
     """A policy's positions from a flat start. It sees the states as its own env would."""
     states = view.hedging.adopt(paths.states[:-1], paths.env.contract)
     return view.positions(policy, slice(0, len(states)), states, torch.zeros_like(states[0, :, 0]))

@@ -4,10 +4,10 @@ Amounts are counted in the env's own unit. Paths lie along the last axis; where 
 dates they lie along the first.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, TypeVar, runtime_checkable
 
 import torch
 from torch import Generator, Tensor
@@ -16,7 +16,7 @@ from qrl.contracts.protocol import Dates
 from qrl.numerics.quadrature import Quadrature
 
 
-class Observation(Protocol):
+class Observation(Hashable, Protocol):
     """What an agent sees of some states.
 
     Beside the actions that carry an episode on, there may be an exit: an action that ends it for
@@ -84,6 +84,15 @@ class Episodes:
 
 
 Behaviour = Callable[[Observation], Tensor]
+Obs = TypeVar("Obs", contravariant=True)
+
+
+@runtime_checkable
+class Actor(Protocol[Obs]):
+    """Anything that chooses actions from observations."""
+
+    def act(self, obs: Obs) -> Tensor:
+        """The action at each state: an index, or numbers along a last axis if it is continuous."""
 
 
 class Env(Protocol):
@@ -95,6 +104,8 @@ class Env(Protocol):
     gamma: float  # the discount on each later step, beyond any that its reward already holds
     credit_horizon: float  # about how many steps' rewards it pays to credit an action with
     min_batch: int  # the fewest episodes that it pays to play at once
+    lr_scale: float  # multiplies default learning rates: above 1 where large steps are safe
+    entropy_scale: float  # multiplies default entropy bonuses: below 1 where exploring is easy
     cells: int | None  # how many positions a table should tell apart; None leaves that to it
     shaping: bool
     device: torch.device
@@ -181,7 +192,7 @@ class Stopping(Protocol):
     def observe(self, t: Dates, state: Tensor) -> StoppingObservation: ...
 
     def exploring_starts(self, paths: int, rng: Generator) -> Tensor:
-        """Exploring starts."""
+        """States at the first date, spread around today's so that training covers more of them."""
 
     def walk(self, first: int, steps: int, state: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
         """`state` at date `first` and the states that follow it, and the noise that led to them."""

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import torch
 from torch import Generator, Tensor
 
 from qrl.config.job import Problem
 from qrl.contracts.protocol import Dates
-from qrl.envs.protocol import Behaviour, Episodes
+from qrl.envs.protocol import Actor, Behaviour, Episodes
 from qrl.numerics.blocks import block_size, drawn_ahead
 
 Decide = Callable[[int, Tensor], Tensor]  # the orders at a date, given the states
@@ -69,6 +69,8 @@ class Sequential(ABC):
     credit_horizon = 2.5
     min_batch = 64  # each step has a fixed cost, however few episodes take it
     effort = 1.0
+    lr_scale = 1.0
+    entropy_scale = 1.0
     holding = "position"  # what the first number of the state is
     jumps = False  # whether the state makes random jumps, which a sample may never meet
     negligible = 0.0  # an amount too small to tell from zero
@@ -148,7 +150,8 @@ class Sequential(ABC):
     def example(self) -> "SequentialObservation":
         return self.observe(0, self.draw(1, Generator(self.device), True)[0])
 
-    def following(self, policy: Any) -> Decide:
+    def following(self, policy: "Actor[SequentialObservation] | OrderRule") -> Decide:
+        """The orders that a policy places, as a function of the date and the states."""
         if isinstance(policy, OrderRule):
             return lambda t, state: policy.orders(self.observe(t, state))
         return lambda t, state: self.order(t, state, policy.act(self.observe(t, state)))
@@ -189,8 +192,10 @@ class Sequential(ABC):
             actions.clear()
             played = self.roll(decide, start, noise)
             obs = self.observe(slice(0, self.steps + 1), played.states)
-            rivals = self.alternatives(played) if self.shaping else []
-            others = [(self.observe(slice(1, None), state), weight) for state, weight in rivals]
+            alternatives = self.alternatives(played) if self.shaping else []
+            others = [
+                (self.observe(slice(1, None), state), weight) for state, weight in alternatives
+            ]
             episodes = Episodes(
                 obs,
                 torch.stack(actions),

@@ -12,7 +12,7 @@ from qrl.launch.composing import session
 from qrl.launch.requests import load_plugins
 from qrl.launch.sweeps import Outcome, Sweep
 from qrl.launch.task import Task, shortest
-from qrl.results.folder import RESULT, find_runs, good_result, read_config, read_result
+from qrl.results.folder import RESULT, find_runs, good_result, read_request, read_result
 from qrl.results.plan import Plan
 
 ALLOWED = ("plugins", "hydra/launcher", "hydra.launcher")
@@ -98,7 +98,7 @@ def _unfinished(run: Path, planned: dict[str, Any]) -> dict[str, Any] | None:
         return None
     # A job that began has a config with all that its files then filled in.
     with suppress(BadInput):
-        return read_config(run)
+        return read_request(run)
     if planned:
         return planned
-    return read_result(run).config if (run / RESULT).exists() else read_config(run)
+    return read_result(run).config if (run / RESULT).exists() else read_request(run)

@@ -20,7 +20,16 @@ from qrl.errors import BadInput, one_line
 from qrl.launch.arguments import key_of
 from qrl.launch.inputs import checked
 from qrl.launch.requests import load_plugins, requested
-from qrl.results.folder import CONFIG, RESULT, claim, good_result, read_config, write, write_config
+from qrl.results.folder import (
+    CONFIG,
+    RESULT,
+    claim,
+    good_result,
+    read_config,
+    read_request,
+    write,
+    write_config,
+)
 from qrl.results.record import Result
 from qrl.results.watching import Watcher
 
@@ -162,11 +171,15 @@ def _began_in(folder: Path, asked: dict[str, Any], values: dict[str, Any]) -> bo
         return False
     if not (folder / CONFIG).stat().st_size:
         return not (folder / RESULT).exists()
-    saved, given = flatten(read_config(folder)), flatten(asked)
-    return all(
-        saved.get(key) == value
+    given = flatten(asked)
+    keys = {
+        key: value
         for key, value in flatten(values).items()
         if value is None or given.get(key) is not None
+    }
+    return any(
+        all(saved.get(key) == value for key, value in keys.items())
+        for saved in (flatten(read_request(folder)), flatten(read_config(folder)))
     )
 
 

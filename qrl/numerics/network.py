@@ -1,8 +1,8 @@
 """A small multilayer perceptron, and Adam.
 
-Networks this small spend their time on dispatch and not on arithmetic. So the weights are one flat
-vector, which makes an optimiser step a few operations, and the gradient is written out, which
-halves the cost of autograd. torch.optim would also add a second or more of imports to each job.
+Networks this small spend their time on dispatch and not on arithmetic. So a network's parameters
+are views of one flat vector, which makes an optimiser step a few operations. torch.optim works on
+them too, but adds a second or more of imports to a job.
 """
 
 import math
@@ -11,32 +11,45 @@ from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor
+from torch.nn import Module, Parameter
 from torch.nn.functional import silu
 
 from qrl.errors import RunFailed
 from qrl.numerics.blocks import CPU_BLOCK, block_size
 
-Tape = list[tuple[Tensor, Tensor]]
 # A layer's numbers for each state of a device's block. More would mean fewer calls, but layers that
 # leave a CPU's cache or crowd a GPU's memory. A narrow network is counted as WIDTH wide.
 NUMBERS_A_STATE, WIDTH = 32, 512
 
 
-class Network:
-    """SiLU layers of the given sizes, from the inputs to the outputs, as views of `weights`."""
+def as_layers(flat: Tensor, sizes: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
+    """Each layer's matrix (inputs, outputs) and bias, as views of a network's flat vector."""
+    blocks = flat.split([(inputs + 1) * outputs for inputs, outputs in pairwise(sizes)])
+    matrices = [block.view(-1, size) for block, size in zip(blocks, sizes[1:], strict=True)]
+    return [(matrix[:-1], matrix[-1]) for matrix in matrices]
+
+
+class Network(Module):
+    """SiLU layers of the given sizes, from the inputs to the outputs.
+
+    Its parameters share the storage of `weights`, the flat vector that a policy file holds. Make
+    it on the device where it will run: `to` would part the two.
+    """
 
     def __init__(self, sizes: Sequence[int], weights: Tensor) -> None:
+        super().__init__()
         self.sizes, self.weights = tuple(sizes), weights
-        shapes = list(pairwise(sizes))
-        blocks = weights.split([(inputs + 1) * outputs for inputs, outputs in shapes])
-        matrices = [block.view(-1, size) for block, size in zip(blocks, sizes[1:], strict=True)]
-        self.layers = [(matrix[:-1], matrix[-1]) for matrix in matrices]
+        self.layers = [(Parameter(m), Parameter(b)) for m, b in as_layers(weights, sizes)]
+        for index, (matrix, bias) in enumerate(self.layers):
+            self.register_parameter(f"matrix{index}", matrix)
+            self.register_parameter(f"bias{index}", bias)
 
     @classmethod
     def zeros(cls, sizes: Sequence[int], device: torch.device) -> "Network":
         size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
         return cls(sizes, torch.zeros(size, device=device))
 
+    @torch.no_grad()
     def randomise(self, rng: Generator) -> None:
         """Draw the hidden layers. The last is left at zero, so the outputs start there."""
         for matrix, bias in self.layers[:-1]:
@@ -46,47 +59,39 @@ class Network:
     def copy(self) -> "Network":
         return Network(self.sizes, self.weights.clone())
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        """(..., inputs) to (..., outputs), in blocks of rows, so that memory stays bounded."""
-        rows = inputs.reshape(-1, self.sizes[0])
+    def forward(self, inputs: Tensor) -> Tensor:
+        """(..., inputs) to (..., outputs). Rows go in blocks, so that memory stays bounded."""
+        rows = inputs if inputs.ndim == 2 else inputs.reshape(-1, self.sizes[0])
+        together = self._block(rows)
+        if len(rows) > together:
+            outputs = torch.cat([self._outputs(block) for block in rows.split(together)])
+        else:
+            outputs = self._outputs(rows)
+        return outputs if inputs.ndim == 2 else outputs.view(*inputs.shape[:-1], self.sizes[-1])
+
+    def _block(self, rows: Tensor) -> int:
+        """How many rows to take at once."""
+        if torch.is_grad_enabled() and self.layers[0][0].requires_grad:
+            return len(rows)  # autograd keeps every block's layers anyway
         width = max(*self.sizes, WIDTH)
         together = CPU_BLOCK * NUMBERS_A_STATE // width
         if len(rows) > together:  # fewer rows are not worth asking a GPU what it has free
             together = block_size(rows.device) * NUMBERS_A_STATE // width
-        outputs = torch.cat([self._outputs(block) for block in rows.split(max(together, 1))])
-        return outputs.view(*inputs.shape[:-1], self.sizes[-1])
+        return max(together, 1)
 
     def _outputs(self, rows: Tensor) -> Tensor:
-        """As `forward`, but each layer is freed once the next has been worked out."""
         for index, (matrix, bias) in enumerate(self.layers):
-            rows = torch.addmm(bias, silu(rows, inplace=True) if index else rows, matrix)
-        return rows
-
-    def forward(self, rows: Tensor) -> tuple[Tensor, Tape]:
-        """The outputs for a matrix of inputs, and what `backward` needs of each layer."""
-        tape: Tape = []
-        for matrix, bias in self.layers:
-            inputs = silu(rows) if tape else rows
-            tape.append((rows, inputs))
-            rows = torch.addmm(bias, inputs, matrix)
-        return rows, tape
-
-    def backward(self, tape: Tape, slope: Tensor, gradient: "Network") -> None:
-        """Write the loss's gradient into `gradient`, given its `slope` in each output."""
-        for index in reversed(range(len(self.layers))):
-            before, inputs = tape[index]
-            matrix, bias = gradient.layers[index]
-            torch.mm(inputs.T, slope, out=matrix)
-            torch.sum(slope, 0, out=bias)
             if index:
-                slope = torch.ops.aten.silu_backward(slope @ self.layers[index][0].T, before)
+                rows = silu(rows, inplace=not rows.requires_grad)
+            rows = torch.addmm(bias, rows, matrix)
+        return rows
 
 
 class Adam:
     """Kingma and Ba's optimiser. Its rate warms up, then falls to zero over `updates` steps.
 
     The last step leaves the mean of the late weights (Polyak), which rests on more of the data
-    than the last ones alone do.
+    than the last ones alone do. Each parameter's `grad` becomes a view of one flat `gradient`.
     """
 
     DECAYS = 0.9, 0.99
@@ -94,7 +99,10 @@ class Adam:
 
     def __init__(self, network: Network, lr: float, updates: int) -> None:
         self.network, self.lr, self.updates, self.done = network, lr, updates, 0
-        self.gradient = network.copy()
+        self.gradient = torch.zeros_like(network.weights)
+        self.grads = as_layers(self.gradient, network.sizes)
+        for (matrix, bias), grads in zip(network.layers, self.grads, strict=True):
+            matrix.grad, bias.grad = grads
         self.mean, self.square, self.late = network.weights.new_zeros(3, len(network.weights))
 
     def snapshot(self) -> dict[str, Tensor]:
@@ -107,9 +115,11 @@ class Adam:
             tensor.copy_(moment)
         self.done = int(saved["done"])
 
-    def step(self, tape: Tape, slope: Tensor) -> None:
-        self.network.backward(tape, slope, self.gradient)
-        gradient, (first, second) = self.gradient.weights, self.DECAYS
+    def zero_grad(self) -> None:
+        self.gradient.zero_()
+
+    def step(self) -> None:
+        gradient, (first, second) = self.gradient, self.DECAYS
         left = max(1 - self.done / self.updates, 0.0)
         self.done += 1
         rate = self.lr * left * min(self.done / 20, 1)

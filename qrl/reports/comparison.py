@@ -35,7 +35,7 @@ def comparison_table(pools: list[Pool]) -> Table:
     done = [pool for pool in pools if pool.first.ok]
     pools = done + [pool for pool in pools if not pool.first.ok]
     settings = [pool.settings for pool in pools]
-    keys = _telling_keys(settings, [pool.settings for pool in done])
+    keys = _differing_keys(settings, [pool.settings for pool in done])
     money = price_style(min((pool.first.unit for pool in done), default=100))
     papers = [found for pool in done if (found := published(pool.first.config))]
     with_error = any("published error" in paper.figures for paper in papers)
@@ -76,8 +76,8 @@ def comparison_table(pools: list[Pool]) -> Table:
     rows: list[list[Cell]] = []
     marks, run_notes = footnotes(pools)
     for pool, mark in zip(pools, marks, strict=True):
-        cells, chosen = _figures(pool) | {"notes": mark}, pool.settings
-        case = [None if chosen.get(key) is None else shortened(spell(chosen[key])) for key in keys]
+        cells, row = _figures(pool) | {"notes": mark}, pool.settings
+        case = [None if row.get(key) is None else shortened(spell(row[key])) for key in keys]
         rows.append([*case, *(cells.get(column.name) for column in figures)])
 
     notes = [*_verdicts(pools), *run_notes]
@@ -103,7 +103,7 @@ def comparison_table(pools: list[Pool]) -> Table:
 def labels(pools: list[Pool]) -> list[str]:
     """Each pool by its agent, and by whatever else tells it from the others."""
     settings = [pool.settings for pool in pools]
-    keys = [key for key, needed in _telling_keys(settings, settings).items() if needed]
+    keys = [key for key, needed in _differing_keys(settings, settings).items() if needed]
     keys += [key for key in ALWAYS_SHOWN[1:] if _varies(settings, key)]
     return [" ".join([str(pool.first.agent), *_spelled(pool.settings, keys)]) for pool in pools]
 
@@ -119,17 +119,17 @@ def case_names(groups: list[list[Pool]]) -> list[str]:
         | {"agent": ""}
         for group in groups
     ]
-    keys = [key for key, needed in _telling_keys(firsts, firsts).items() if needed]
+    keys = [key for key, needed in _differing_keys(firsts, firsts).items() if needed]
     if _distinct(firsts, keys) < len(groups):
         keys.append("env.steps")
-    return [" ".join(_spelled(chosen, keys)) for chosen in firsts]
+    return [" ".join(_spelled(row, keys)) for row in firsts]
 
 
-def _spelled(chosen: Settings, keys: list[str]) -> list[str]:
+def _spelled(row: Settings, keys: list[str]) -> list[str]:
     return [
-        f"{key.rpartition('.')[2]}={shortened(spell(chosen[key]))}"
+        f"{key.rpartition('.')[2]}={shortened(spell(row[key]))}"
         for key in keys
-        if chosen.get(key) is not None
+        if row.get(key) is not None
     ]
 
 
@@ -153,33 +153,35 @@ def _verdicts(pools: list[Pool]) -> list[str]:
             f"is better than {names[id(pool)]} by {abs(best.mean - pool.mean):.2g}"
             for pool in worse[:5]
         ]
-        said += [f"is better than {len(worse) - 5} more"] * (len(worse) > 5)
-        said += [f"cannot be told from {', '.join(level[:5])}{', ...' * (len(level) > 5)}"] * bool(
-            level
-        )
-        verdicts.append(f"{case}{': ' * bool(case)}{names[id(best)]} {'; '.join(said)}.")
+        if len(worse) > 5:
+            said.append(f"is better than {len(worse) - 5} more")
+        if level:
+            more = ", ..." if len(level) > 5 else ""
+            said.append(f"cannot be told from {', '.join(level[:5])}{more}")
+        prefix = f"{case}: " if case else ""
+        verdicts.append(f"{prefix}{names[id(best)]} {'; '.join(said)}.")
     return verdicts
 
 
 def _varies(settings: list[Settings], key: str) -> bool:
-    return len({spell(chosen[key]) for chosen in settings if key in chosen}) > 1
+    return len({spell(row[key]) for row in settings if key in row}) > 1
 
 
-def _telling_keys(settings: list[Settings], done: list[Settings]) -> dict[str, bool]:
-    """The keys that differ among the rows, each with whether those before it fail to tell as much.
+def _differing_keys(settings: list[Settings], done: list[Settings]) -> dict[str, bool]:
+    """The keys that differ among the rows, each with whether it is needed to tell them apart.
 
     An agent's keys are compared among runs of that agent alone.
     """
     keys: dict[str, bool] = {}
     known = ["agent", "env.shaping"]
-    for key in dict.fromkeys(key for chosen in settings for key in chosen):
+    for key in dict.fromkeys(key for row in settings for key in row):
         if key in ALWAYS_SHOWN:
             continue
         # A refused job's null keys were never filled in, which is no difference.
-        rows = done + [chosen for chosen in settings if chosen.get(key) is not None]
+        rows = done + [row for row in settings if row.get(key) is not None]
         by_agent = defaultdict(list)
-        for chosen in rows:
-            by_agent[spell(chosen.get("agent")) if key.startswith("agent.") else ""].append(chosen)
+        for row in rows:
+            by_agent[spell(row.get("agent")) if key.startswith("agent.") else ""].append(row)
         if any(_varies(alike, key) for alike in by_agent.values()):
             # A problem is named even where its agent alone would tell it from the others.
             before = known[2:] if key.startswith(("env", "simulator")) else known
@@ -193,17 +195,17 @@ def _telling_keys(settings: list[Settings], done: list[Settings]) -> dict[str, b
 def _strike_follows_spot(settings: list[Settings]) -> bool:
     """Whether several spots are each at the money, other than by chance in a grid of both keys."""
     spots = defaultdict[float, set[float]](set)  # by strike
-    for chosen in settings:
-        strike, spot = chosen.get(STRIKE), chosen.get(SPOT)
+    for row in settings:
+        strike, spot = row.get(STRIKE), row.get(SPOT)
         level = _mean(spot if isinstance(spot, list) else [spot])
-        if isinstance(strike, int | float) and level and not chosen.get("book"):
+        if isinstance(strike, int | float) and level and not row.get("book"):
             spots[strike].add(strike if math.isclose(level, strike) else level)
     at_the_money = [levels for strike, levels in spots.items() if strike in levels]
     return len(at_the_money) > 1 and any(len(levels) == 1 for levels in at_the_money)
 
 
 def _distinct(settings: list[Settings], keys: list[str]) -> int:
-    return len({spell([chosen.get(key) for key in keys]) for chosen in settings})
+    return len({spell([row.get(key) for key in keys]) for row in settings})
 
 
 def _figures(pool: Pool) -> dict[str, Cell]:

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment
 
-from qrl.config.fields import flatten, spell
+from qrl.config.fields import spell
 from qrl.reports import plots
 from qrl.reports.comparison import labels
 from qrl.reports.drawing import noting_failure
 from qrl.reports.plots import Line
-from qrl.reports.pools import Pool, by_problem
+from qrl.reports.pools import Pool, by_problem, requested
 from qrl.reports.run import describe
 from qrl.reports.table import Table, printable
 from qrl.results.folder import read_curve, write
@@ -60,9 +60,9 @@ def write_comparison(
             if pool.first.run_dir in shown:
                 pictures += _stored(pool.first, POLICY_PLOTS, f"{label}, seed {pool.first.seed}")
         sections.append((describe(group[0].first), pictures))
-    remark = f"Plots are drawn for the first {MOST_PROBLEMS} of {len(groups)} problems." * (
-        len(groups) > MOST_PROBLEMS
-    )
+    remark = ""
+    if len(groups) > MOST_PROBLEMS:
+        remark = f"Plots are drawn for the first {MOST_PROBLEMS} of {len(groups)} problems."
     failed = [
         f"{pool.first.run_dir} failed: {pool.first.error}" for pool in pools if not pool.first.ok
     ]
@@ -78,8 +78,8 @@ def write_run(folder: Path, table: Table, result: Result) -> None:
 
 
 def repeating(result: Result) -> list[str]:
-    """A command for this run that leans on no default."""
-    values = {key: value for key, value in flatten(result.config).items() if value is not None}
+    """A command for this run that gives every key, except those that were left null."""
+    values = {key: value for key, value in requested(result).items() if value is not None}
     values.pop("given", None)
     exact = {key: repr(value) for key, value in values.items() if isinstance(value, float)}
     return ["price", *(f"{key}={exact.get(key) or spell(value)}" for key, value in values.items())]

@@ -26,8 +26,13 @@ PROBLEM_FILES = ("book", "agent.log")
 Settings = dict[str, Any]
 
 
+def requested(result: Result) -> Settings:
+    """The run's keys as they were asked for: those that its agent filled in are null."""
+    return flatten(result.config) | dict.fromkeys(result.chosen)
+
+
 def settings_of(result: Result) -> Settings:
-    return {key: value for key, value in flatten(result.config).items() if key not in IMMATERIAL}
+    return {key: value for key, value in requested(result).items() if key not in IMMATERIAL}
 
 
 def problem_of(result: Result) -> str:

@@ -19,6 +19,7 @@ from qrl.results.record import CurvePoint, Result
 CONFIG, RESULT, CURVE = "config.yaml", "result.json", "learning_curve.csv"
 POLICY, CHECKPOINT = "policy.safetensors", "checkpoint.safetensors"
 PRICES, ROWS, PLAN = "prices.csv", "rows.jsonl", "plan.json"
+CHOSEN = "chosen.json"  # the keys of config.yaml that were null, and that the agent filled in
 
 
 def new_name() -> str:
@@ -117,6 +118,16 @@ def read_config(folder: Path) -> dict[str, Any]:
             if not str(config[group]["name"]).isidentifier():
                 raise ValueError(f"its {group} has no proper name")
         return dict(config)
+
+
+def read_request(folder: Path) -> dict[str, Any]:
+    """The config as the job began with it: the keys that its agent filled in are null again."""
+    config = read_config(folder)
+    if (folder / CHOSEN).exists():
+        with reading(folder / CHOSEN):
+            for key in json.loads((folder / CHOSEN).read_bytes()):
+                config["agent"][str(key).removeprefix("agent.")] = None
+    return config
 
 
 def read_curve(folder: Path) -> list[CurvePoint]:

@@ -45,6 +45,7 @@ class Result:
     caption: str = ""  # what a table says beside the value
     unit: float = 100.0  # an amount of which a table shows a millionth
     run_dir: str | None = None
+    chosen: list[str] = field(default_factory=list)  # null keys that the agent filled in `config`
     config: dict[str, Any]
 
     @property

@@ -1,17 +1,29 @@
 """From a config to the objects that it names."""
 
 import zlib
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Generator
 
-from qrl.agents.protocol import Agent
+from qrl.agents.protocol import Agent, View
 from qrl.config.agents import AgentConfig
 from qrl.config.catalogue import AGENTS, ENVS
 from qrl.config.job import CpuConfig, CudaConfig, Problem
+from qrl.envs.logs import Log
+from qrl.envs.sequential import Sequential
 from qrl.errors import BadInput
+
+
+class ProblemEnv(Protocol):
+    """What the env of every problem offers, whatever else it is."""
+
+    def view(self, need: str) -> View:
+        """The env in the form that an agent needs: a key of qrl.config.catalogue.VIEWS."""
+
+    def step_by_step(self, problem: Problem) -> Sequential:
+        """The problem as Gymnasium plays it."""
 
 
 def build_device(config: CpuConfig, turn: int = 0) -> torch.device:
@@ -26,11 +38,11 @@ def build_device(config: CpuConfig, turn: int = 0) -> torch.device:
     return torch.device("cuda", turn % found if config.index is None else config.index)
 
 
-def build_env(problem: Problem, device: torch.device) -> Any:
+def build_env(problem: Problem, device: torch.device) -> ProblemEnv:
     return ENVS[problem.env.name].load().build(problem, device)
 
 
-def build_agent(config: AgentConfig) -> Agent:
+def build_agent(config: AgentConfig) -> Agent[View, View | Log]:
     return AGENTS[config.name].load()(config)
 
 

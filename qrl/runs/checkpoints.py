@@ -8,14 +8,15 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+import torch
 from torch import Generator
 
 from qrl.agents.protocol import (
     Checkpointed,
     DatedStates,
     Epoch,
-    Policy,
     Progress,
+    Saveable,
     Tensors,
     TrainingMonitor,
 )
@@ -27,7 +28,7 @@ from qrl.runs.tensor_files import read_tensors, write_tensors
 CURVE_VALUES = 12  # how often the policy is valued while it trains
 PROBED_PATHS = 32  # whose order at expiry tells one set of training paths from another
 
-ValidationValue = Callable[[Policy], tuple[float, float]]  # a quick value, and its error
+ValidationValue = Callable[[Saveable], tuple[float, float]]  # a quick value, and its error
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class CheckpointingMonitor(TrainingMonitor):
         self.curve: list[CurvePoint] = []
         self.done, self.remark = 0.0, ""
 
+    @torch.no_grad()
     def report(self, progress: Progress) -> None:
         value = stderr = None
         due = int(progress.done * CURVE_VALUES + 0.5) > int(self.done * CURVE_VALUES + 0.5)
@@ -63,16 +65,16 @@ class CheckpointingMonitor(TrainingMonitor):
                 self.remark = f"value {value:.6g}"
             self.done, seconds = progress.done, self.watch.seconds["train"]
             self.curve.append(
-                CurvePoint(progress.transitions, seconds, progress.loss, value, stderr)
+                CurvePoint(progress.transitions, seconds, float(progress.loss), value, stderr)
             )
             self.show(progress.done, self.remark)
 
     def epochs(
         self, epochs: Iterable[Epoch], rng: Generator, *kept: Checkpointed
     ) -> Iterator[Epoch]:
-        behind = self._restore(rng, kept, paths=[])
+        finished = self._restore(rng, kept, paths=[])
         for count, epoch in enumerate(epochs, 1):
-            if count > behind:
+            if count > finished:
                 yield epoch
                 self._save_if_due(count, rng, kept)
 
@@ -80,35 +82,36 @@ class CheckpointingMonitor(TrainingMonitor):
         self, runs: Iterable[DatedStates], rng: Generator, *kept: Checkpointed
     ) -> Iterator[DatedStates]:
         """Progress is counted in dates, so the runs may be cut otherwise than they were before."""
-        behind = passed = 0
+        finished = passed = 0
         for dates, states in runs:
             if not passed:
                 # What is kept belongs to these paths, and another GPU may draw others from a seed.
                 order = states[-1, ..., -PROBED_PATHS:, 0].argsort(dim=-1, stable=True)
-                behind = self._restore(rng, kept, paths=order.flatten().tolist())
+                finished = self._restore(rng, kept, paths=order.flatten().tolist())
             passed += dates.stop - dates.start
-            if (left := min(passed - behind, dates.stop - dates.start)) > 0:
+            if (left := min(passed - finished, dates.stop - dates.start)) > 0:
                 yield slice(dates.start, dates.start + left), states[: left + 1]
                 self._save_if_due(passed, rng, kept)
 
-    def _save_if_due(self, behind: int, rng: Generator, kept: tuple[Checkpointed, ...]) -> None:
+    def _save_if_due(self, finished: int, rng: Generator, kept: tuple[Checkpointed, ...]) -> None:
         if time.monotonic() - self.saved_at >= self.checkpoint.interval:
             with self.watch.stage("checkpoint"):
-                self._save(behind, rng, kept)
+                self._save(finished, rng, kept)
             self.saved_at = time.monotonic()
 
-    def _save(self, behind: int, rng: Generator, kept: tuple[Checkpointed, ...]) -> None:
+    def _save(self, finished: int, rng: Generator, kept: tuple[Checkpointed, ...]) -> None:
         tensors = _snapshot(rng, kept)
         record = {
             "fingerprint": self.fingerprint,
             "layout": _layout(tensors),
-            "behind": behind,
+            "behind": finished,
             "done": self.done,
             "seconds": self.watch.seconds["train"],
             "curve": [astuple(point) for point in self.curve],
         }
         write_tensors(self.checkpoint.path, tensors, record)
 
+    @torch.no_grad()
     def _restore(self, rng: Generator, kept: tuple[Checkpointed, ...], paths: list[int]) -> int:
         """How far the training had got. Nothing is changed unless all of it can be restored."""
         start = json.dumps([self.checkpoint.training, _layout(_snapshot(rng, kept)), paths])

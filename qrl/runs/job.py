@@ -1,4 +1,4 @@
-"""One job: have its referee assess a policy, and fill its run folder."""
+"""One job: call its problem's runner, and fill its run folder."""
 
 import json
 import platform
@@ -13,22 +13,23 @@ from pkgutil import resolve_name
 import numpy as np
 import torch
 
-from qrl.config.catalogue import ENVS
+from qrl.config.catalogue import AGENTS, ENVS
 from qrl.config.job import JobConfig
 from qrl.reports.drawing import noting_failure
 from qrl.reports.run import curve_table, result_table
-from qrl.results.folder import CHECKPOINT, CURVE, PRICES, RESULT, write
+from qrl.results.folder import CHECKPOINT, CURVE, PRICES, RESULT, read_result, write
 from qrl.results.record import CurvePoint, Result
 from qrl.results.watching import Watcher
 from qrl.runs.context import RunContext
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.hyperparameters import with_hyperparameters
+from qrl.runs.policies import AnyTrained
 from qrl.runs.runner import Runner
 
 STAGES = ("train", "evaluate", "bound", "benchmark")
 
 
 class Job:
-    """Making one checks all that can be checked before any work is done."""
+    """The constructor refuses bad input, before any work is done or any file is written."""
 
     def __init__(
         self, config: JobConfig, folder: Path, watcher: Watcher, turn: int = 0, threads: int = 0
@@ -39,7 +40,7 @@ class Job:
         )
         with self._working():
             self.context = RunContext(config, folder, watcher, turn)
-            self.runner: Runner = resolve_name(runner)(self.context)
+            self.runner: Runner[AnyTrained] = resolve_name(runner)(self.context)
 
     def run(self, plots: bool) -> Result:
         """result.json comes last, so that it marks a whole run."""
@@ -54,6 +55,9 @@ class Job:
             for name, time in (dict.fromkeys(STAGES, 0.0) | context.watch.seconds).items()
         }
         result = replace(result, seconds=seconds, run_dir=str(folder), notes=list(result.notes))
+        result = with_hyperparameters(result, config.agent, context.agent)
+        if config.run:
+            result = replace(result, chosen=read_result(Path(config.run)).chosen)
         if not config.book:
             result = result.within(config.eval.max_gap)
             write(folder / CURVE, curve_table(context.curve).csv())
@@ -71,7 +75,7 @@ class Job:
             leftover.unlink(missing_ok=True)
         return result
 
-    def draw(self, learned: TrainedPolicy, curve: list[CurvePoint], result: Result) -> list[str]:
+    def draw(self, learned: AnyTrained, curve: list[CurvePoint], result: Result) -> list[str]:
         """Writes the plots that can be drawn, and returns a note on any that cannot."""
         notes: list[str] = []
         with noting_failure("the plots", notes):
@@ -92,8 +96,12 @@ class Job:
     def _working(self) -> Iterator[None]:
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads or before)
+        # Autograd cannot use tensors that were made in inference mode, such as an env's tables.
+        without_grad = (
+            torch.no_grad if AGENTS[self.config.agent.name].autograd else torch.inference_mode
+        )
         try:
-            with torch.inference_mode():
+            with without_grad():
                 yield
         finally:
             torch.set_num_threads(before)

@@ -3,35 +3,45 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Generic, Self, TypeVar, cast
 
 import torch
 
+from qrl.agents.protocol import HedgePolicy, Policy, Saveable
 from qrl.config.catalogue import ENVS
 from qrl.config.fields import parse, plain
 from qrl.config.job import TrainSpec
 from qrl.data.history import PriceHistory
+from qrl.envs.hedging import HedgeView
+from qrl.envs.protocol import Observation
+from qrl.envs.sequential import Sequential, SequentialObservation
 from qrl.results.folder import reading
 from qrl.results.record import FORMAT
 from qrl.runs.build import build_agent, build_env
 from qrl.runs.tensor_files import read_tensors, write_tensors
 
+EnvT = TypeVar("EnvT", covariant=True)
+PolicyT = TypeVar("PolicyT", bound=Saveable, covariant=True)
+
 
 @dataclass(frozen=True)
-class TrainedPolicy:
-    """In any market, the policy sees a state through `env`, with the features that it knows."""
+class TrainedPolicy(Generic[EnvT, PolicyT]):
+    """A policy, and the view of the env that it was trained on.
+
+    In any market, the policy sees a state through `env`, with the features that it knows.
+    """
 
     spec: TrainSpec
-    env: Any
-    policy: Any
+    env: EnvT
+    policy: PolicyT
     is_rule: bool = False  # whether the env's fixed rule stands in for what the agent learned
     format: int = FORMAT  # of the run folder that first held it
 
     @classmethod
-    def fixed_rule(cls, spec: TrainSpec, device: torch.device) -> "TrainedPolicy":
+    def fixed_rule(cls, spec: TrainSpec, device: torch.device) -> Self:
         """The rule that the env's learners must not fall behind."""
         env, rule = build_env(spec, device), resolve_name(ENVS[spec.env.name].rule)
-        return cls(spec, env, rule().untrained(env), is_rule=True)
+        return cls(spec, cast(EnvT, env), rule().untrained(env), is_rule=True)
 
     def save(self, path: Path) -> None:
         history = self.spec.simulator.history
@@ -44,7 +54,7 @@ class TrainedPolicy:
         write_tensors(path, self.policy.tensors(), record)
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> "TrainedPolicy":
+    def load(cls, path: Path, device: torch.device) -> Self:
         saved, record = read_tensors(path, device)
         with reading(path):
             spec = parse(TrainSpec, record["lesson"])
@@ -60,5 +70,10 @@ class TrainedPolicy:
             for name, tensor in policy.tensors().items():
                 if saved[name].shape != tensor.shape:
                     raise ValueError(f"its {name} do not have the shape that its agent gives them")
-                tensor.copy_(saved[name])
-        return cls(spec, env, policy, format=written)
+                tensor.detach().copy_(saved[name])
+        return cls(spec, cast(EnvT, env), cast(PolicyT, policy), format=written)
+
+
+TrainedHedger = TrainedPolicy[HedgeView, HedgePolicy | Policy[Observation]]
+TrainedSequential = TrainedPolicy[Sequential, Policy[SequentialObservation]]
+AnyTrained = TrainedPolicy[object, Saveable]  # for code that only stores it or reads its spec

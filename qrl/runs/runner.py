@@ -1,33 +1,36 @@
-"""What a job asks of the referee of its env."""
+"""The base of each problem's runner, which trains a policy, values it and finds its benchmark."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 
 from qrl.config.catalogue import ENVS
 from qrl.config.fields import plain
+from qrl.envs.contract_paths import ContractPaths
 from qrl.errors import BadInput, RunFailed
 from qrl.results.agreement import DEVIATIONS, beside_benchmark
 from qrl.results.record import Benchmark, Result
 from qrl.results.reference import Reference
 from qrl.runs.context import RunContext
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import AnyTrained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+Trained = TypeVar("Trained", bound=AnyTrained)
 
-class Runner(ABC):
-    """Making one checks all that can be checked before any work is done."""
 
-    learned: TrainedPolicy  # once it has assessed
+class Runner(ABC, Generic[Trained]):
+    """The constructor refuses bad input, before any work is done."""
+
+    learned: Trained  # set by `run`
 
     def __init__(self, context: RunContext) -> None:
         self.context, self.config, self.problem = context, context.config, context.config.problem
-        self.saved = context.saved()
+        self.saved = cast("Trained | None", context.saved())
         self.notes: list[str] = []
 
     @abstractmethod
@@ -35,11 +38,13 @@ class Runner(ABC):
         """Learn a policy or take the saved one, value it, and set it beside its benchmark."""
 
     @abstractmethod
-    def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
+    def figures(self, learned: Trained) -> dict[str, "Figure"]:
         """Plots of the policy, by the names of their files."""
 
-    def refuse_other_observations(self, mine: Any, saved: Any) -> None:
-        """A policy can run in a model that shows it all that it is used to seeing."""
+    def refuse_other_observations(
+        self, mine: ContractPaths[object], saved: ContractPaths[object]
+    ) -> None:
+        """Refuse a saved policy that observes something which this job's simulator lacks."""
         assert self.saved
         theirs = self.saved.spec.simulator
         same_model = theirs.name == self.problem.simulator.name
@@ -50,8 +55,8 @@ class Runner(ABC):
             )
 
     def no_worse_than_rule(
-        self, learned: TrainedPolicy, lead: Callable[[TrainedPolicy], tuple[float, float]]
-    ) -> TrainedPolicy:
+        self, learned: Trained, lead: Callable[[Trained], tuple[float, float]]
+    ) -> Trained:
         """The policy to value, given one that was just trained.
 
         `lead` takes the env's fixed rule. It returns by how much that beats the learned policy, in
@@ -62,7 +67,7 @@ class Runner(ABC):
         spec = learned.spec
         if not (ENVS[spec.env.name].rule and learned.policy.tensors()):
             return learned
-        rule = TrainedPolicy.fixed_rule(spec, self.context.device)
+        rule = type(learned).fixed_rule(spec, self.context.device)
         with self.context.stage("evaluate"):
             ahead, error = lead(rule)
         if not ahead > DEVIATIONS * error:

@@ -14,7 +14,9 @@ from qrl.results.folder import reading, write
 
 
 def write_tensors(path: Path, tensors: Tensors, record: Any) -> None:
-    copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    copies = {
+        name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
+    }
     text = json.dumps(record)
     write(path, save(copies, {"record": text, "sha256": _digest(text, copies)}))
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 import qrl
 from qrl.agents.playing import explore
@@ -15,7 +16,7 @@ PUT = f"{PUT_36} env.steps=10 effort=0.2"
 HEDGE = f"{HALPERIN} env.steps=6 env.risk_aversion=0.1 eval.paths=20000 effort=0.2"
 TRADE = "env=trading env.steps=8 eval.paths=20000 effort=0.1"
 # Each with how far short of its benchmark it may fall, as a share of that.
-LESSONS = {
+SHORTFALLS = {
     **{
         f"{PUT} agent={agent}": 5e-4
         for agent in ("dqn", "reinforce", "ppo", "q_learning", "sarsa", "lsm", "fqi")
@@ -39,7 +40,7 @@ LESSONS = {
 }
 
 
-@pytest.mark.parametrize(("overrides", "share"), LESSONS.items())
+@pytest.mark.parametrize(("overrides", "share"), SHORTFALLS.items())
 def test_it_learns_and_its_saved_policy_earns_the_same(price, overrides, share):
     run = price(overrides)
     assert abs(run.value - run.benchmark.value) <= share * run.benchmark.value + 3 * run.stderr
@@ -76,8 +77,9 @@ def test_an_interrupted_training_goes_on_to_the_same_numbers(price, monkeypatch,
     resumed = qrl.train("resume=broken")
     assert saves[:3] == [1, 2, 3]
     assert (resumed.value, resumed.metrics) == (unbroken.value, unbroken.metrics)
-    policies = (Path(run.run_dir, "policy.safetensors") for run in (resumed, unbroken))
-    assert len({path.stat().st_size for path in policies}) == 1
+    assert (resumed.config, resumed.chosen) == (unbroken.config, unbroken.chosen)
+    weights = (load_file(Path(run.run_dir, "policy.safetensors")) for run in (resumed, unbroken))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
     assert not list(Path("broken").glob("*checkpoint*"))
 
 

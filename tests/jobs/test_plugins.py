@@ -44,3 +44,11 @@ def test_a_users_agent_is_bounded_listed_and_needs_its_module_to_run_again(price
     assert cli("compare", run.run_dir).returncode == 0
     assert cli("price", f"run={run.run_dir}").returncode == 2
     assert qrl.price(f"run={run.run_dir}", *MINE).value == run.value
+
+
+def test_a_users_agent_trains_with_autograd_and_torch_optim(price):
+    words = "env=hedging simulator=heston env.steps=4 eval.paths=4000 effort=0.3 checkpoint=0"
+    run, delta = price(f"{words} agent=min_variance", *MINE), price(f"{words} agent=delta")
+    assert run.metrics["std_cost"] < 0.97 * delta.metrics["std_cost"]
+    assert (run.config["agent"]["updates"], run.chosen) == (60, ["agent.updates"])
+    assert qrl.price(f"run={run.run_dir}", *MINE).value == run.value

@@ -20,7 +20,7 @@ def edit(path, old, new):
     [
         ("payoff: put", "payoff: call", ""),
         ("maturity: 1.0", "maturity: 2.0", ""),
-        ("cells: null", "cells: 9", ""),
+        ("cells: 40", "cells: 9", ""),
         ("strike: 100.0", "strike: 120.0", "now.spot=95"),
         ("vol: 0.2", "vol: 0.4", "now.spot=95"),
     ],

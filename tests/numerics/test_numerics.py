@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from qrl.benchmarks.binomial import Vanilla, european
 from qrl.numerics.black_scholes import black_scholes
 from qrl.numerics.bridge import lean_towards, spread_over_parts
+from qrl.numerics.fitting import squared_error, squared_error_step
 from qrl.numerics.network import Adam, Network
 from qrl.numerics.quadrature import Quadrature
 from qrl.numerics.recurrence import backward_sum, discounted
@@ -28,28 +29,30 @@ def test_the_two_black_scholes_formulas_agree(sign, spot, vol, rate, dividend):
     assert float(black_scholes(sign, *arguments)) == pytest.approx(expected, abs=1e-10)
 
 
-def test_the_written_gradient_is_autograds():
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_written_gradient_is_autograds(masked):
     rng, network = seeded(), Network.zeros([3, 8, 8, 2], CPU)
     network.weights.normal_(generator=rng)
-    inputs, slope, gradient = (
-        torch.randn(16, 3, generator=rng),
-        torch.randn(16, 2, generator=rng),
-        network.copy(),
-    )
-    network.backward(network.forward(inputs)[1], slope, gradient)
-    weights = network.weights.clone().requires_grad_()
-    (Network(network.sizes, weights)(inputs) * slope).sum().backward()
-    torch.testing.assert_close(gradient.weights, weights.grad)
+    inputs, targets = torch.randn(16, 3, generator=rng), torch.randn(16, 2, generator=rng)
+    mask = torch.rand(16, 2, generator=rng).round() if masked else None
+    automatic, written = Adam(network.copy(), 0.01, 10), Adam(network, 0.01, 10)
+    (squared_error(automatic.network, inputs, targets, mask) / 2).backward()
+    squared_error_step(written, inputs, targets, mask)
+    assert automatic.gradient.count_nonzero() == len(network.weights)
+    torch.testing.assert_close(written.gradient, automatic.gradient)
 
 
-def test_adam_fits_a_curve():
+@pytest.mark.parametrize("own", [True, False])
+def test_either_adam_fits_a_curve_and_the_flat_weights_follow(own):
     rng, network = seeded(), Network.zeros([1, 16, 1], CPU)
     network.randomise(rng)
-    x, optimiser = torch.linspace(-2, 2, 64)[:, None], Adam(network, 0.05, 400)
+    x = torch.linspace(-2, 2, 64)[:, None]
+    optimiser = Adam(network, 0.05, 400) if own else torch.optim.Adam(network.parameters(), 0.02)
     for _ in range(400):
-        output, tape = network.forward(x)
-        optimiser.step(tape, output - x.sin())
-    assert (network(x) - x.sin()).square().mean() < 1e-3
+        optimiser.zero_grad()
+        squared_error(network, x, x.sin()).backward()
+        optimiser.step()
+    assert squared_error(network.copy(), x, x.sin()) / len(x) < 1e-3
 
 
 def test_a_spline_recovers_a_quadratic_for_each_problem_of_a_batch():

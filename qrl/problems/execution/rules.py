@@ -3,10 +3,10 @@
 from torch import Tensor
 
 from qrl.agents.rule import Rule
-from qrl.envs.sequential import SequentialObservation
+from qrl.envs.sequential import Sequential, SequentialObservation
 
 
-class Twap(Rule):
+class Twap(Rule[Sequential]):
     """Sell the same number of shares at each step."""
 
     def orders(self, obs: SequentialObservation) -> Tensor:

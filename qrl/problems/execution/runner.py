@@ -11,7 +11,7 @@ from qrl.problems.execution.benchmark import reference
 from qrl.problems.sequential.plots import beside_optimum
 from qrl.problems.sequential.runner import SequentialRunner
 from qrl.results.reference import Reference
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedSequential
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +35,7 @@ class ExecutionRunner(SequentialRunner):
         mean = as_array(costs[:, 0]).sum()
         return {"mean_cost": mean, "std_cost": math.sqrt(variance), "holdings": holdings}
 
-    def policy_figure(self, learned: TrainedPolicy) -> "Figure":
+    def policy_figure(self, learned: TrainedSequential) -> "Figure":
         played = self._episodes(learned.env.following(learned.policy))
         pair = as_array(played.states[:, 0, 0]), self.optimum().own["holdings"]
         return beside_optimum(

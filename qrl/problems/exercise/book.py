@@ -13,7 +13,7 @@ from qrl.data.books import BookRow
 from qrl.errors import BadInput, RunFailed
 from qrl.problems.exercise.benchmark.selection import implied_vol
 from qrl.problems.exercise.env import ExerciseEnv
-from qrl.problems.exercise.pricer import Pricer
+from qrl.problems.exercise.pricer import Pricer, TrainedExerciser
 from qrl.problems.exercise.runner import benchmark, described
 from qrl.reports.book import BookTotals
 from qrl.results.agreement import beside_benchmark
@@ -21,7 +21,7 @@ from qrl.results.folder import ROWS, writing
 from qrl.results.record import Benchmark, Result
 from qrl.results.watching import Watcher
 from qrl.runs.build import build_agent
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.hyperparameters import with_hyperparameters
 from qrl.runs.runner import Runner, plain_numbers
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ LEVELS = 16_000  # of each row's tree, whose error is then about a millionth of 
 CHECK_TOLERANCE = 5e-4  # of the strike
 
 
-class BookRunner(Runner):
+class BookRunner(Runner[TrainedExerciser]):
     def run(self) -> Result:
         book, context, totals = self.config.contracts, self.context, BookTotals()
         watcher, context.watcher = context.watcher, Watcher()
@@ -53,7 +53,7 @@ class BookRunner(Runner):
         total["metrics"]["transitions"] = context.transitions
         return Result.of(plain(self.config), status="ok", notes=table.notes, **total)
 
-    def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
+    def figures(self, learned: TrainedExerciser) -> dict[str, "Figure"]:
         return {}
 
     def _price(self, entries: list[BookRow]) -> Iterator[Result]:
@@ -131,6 +131,7 @@ class BookRunner(Runner):
                 Benchmark(known.name, known.value, known.error, known.own) if known.name else None
             )
             result = self._row(entry, problem, status="ok", benchmark=found, **fields)
+            result = with_hyperparameters(result, self.config.agent, priced.policies[""].spec.agent)
             result = beside_benchmark(result, 1e-4 * problem.env.strike, optimal=True)
             yield self._checked(result, problem).within(self.config.eval.max_gap)
 

@@ -34,6 +34,8 @@ class ExerciseEnv(ContractPaths[Observation]):
     gamma = 1.0  # rewards are already discounted to today
     credit_horizon = 2.5
     min_batch = 4
+    # The exit's reward is known, so no early favourite can crowd out a better action.
+    lr_scale, entropy_scale = 3.0, 0.05
     cells: int | None = None
 
     def __init__(self, contract: Contract) -> None:

@@ -7,21 +7,21 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from qrl.agents.protocol import Estimating
 from qrl.benchmarks.binomial import exercise_region
 from qrl.config.job import Problem
 from qrl.contracts.option import Option
 from qrl.problems.exercise.benchmark.selection import one_asset
 from qrl.problems.exercise.env import ExerciseEnv
-from qrl.problems.exercise.pricer import as_learned, exercises
+from qrl.problems.exercise.pricer import TrainedExerciser, as_learned, exercises
 from qrl.reports import exercise_plots as plots
-from qrl.runs.policies import TrainedPolicy
 
 MOST_DATES = 100
 POINTS = 800
 NAMES = {"max_call": "largest price", "basket_put": "mean price", "geometric_put": "geometric mean"}
 
 
-def draw(problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> dict[str, Figure]:
+def draw(problem: Problem, env: ExerciseEnv, learned: TrainedExerciser) -> dict[str, Figure]:
     probe = Probe(problem, env, learned)
     agent, option = learned.spec.agent.name, one_asset(problem)
     name = NAMES.get(problem.env.payoff, "underlying") if env.market.assets > 1 else "spot"
@@ -43,7 +43,7 @@ def draw(problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> dict[str
         title = f"Where {agent} exercises at t = {probe.times[t]:.3g}"
         title += ", other assets at today's prices" * (env.market.assets > 2)
         figure = plots.boundary([probe.two_assets(t)], None, ("asset 1", "asset 2"), title)
-    if not hasattr(learned.policy, "holding"):
+    if not isinstance(learned.policy, Estimating):
         return {"exercise_boundary": figure}
     values = [probe.values(t) for t in sorted({0, env.steps // 2, env.steps - 1})]
     title = f"What {agent} thinks each action is worth"
@@ -53,7 +53,7 @@ def draw(problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> dict[str
 class Probe:
     """States like today's, with all the prices moved together."""
 
-    def __init__(self, problem: Problem, env: ExerciseEnv, learned: TrainedPolicy) -> None:
+    def __init__(self, problem: Problem, env: ExerciseEnv, learned: TrainedExerciser) -> None:
         assert isinstance(env.contract, Option)
         self.env, self.option, self.learned = env, env.contract, learned
         self.strike = problem.env.strike
@@ -112,6 +112,7 @@ class Probe:
     def values(self, t: int) -> plots.Values:
         obs = as_learned(self.learned, self.env.observe(t, self.along(self.env.start(1))))
         potential = obs.payoff - obs.gain + obs.base
+        assert isinstance(self.learned.policy, Estimating)
         hold, exercise = (
             (value * self.strike / obs.discount).cpu().numpy()
             for value in (self.learned.policy.holding(obs) + potential, obs.payoff)

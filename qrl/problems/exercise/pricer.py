@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -27,13 +27,15 @@ from qrl.runs.build import build_agent
 from qrl.runs.context import RunContext
 from qrl.runs.policies import TrainedPolicy
 
+TrainedExerciser = TrainedPolicy[ExerciseEnv, Policy[Observation]]
 
-def exercises(learned: TrainedPolicy, obs: Observation) -> Tensor:
+
+def exercises(learned: TrainedExerciser, obs: Observation) -> Tensor:
     """1 where the policy exercises, and the contract allows it."""
     return obs.allowed(learned.policy.act(as_learned(learned, obs)))
 
 
-def as_learned(learned: TrainedPolicy, obs: Observation) -> Observation:
+def as_learned(learned: TrainedExerciser, obs: Observation) -> Observation:
     """The same states, with the features and scales of the env that the policy learned in."""
     env = learned.env
     if obs.contract is env.contract:
@@ -54,7 +56,7 @@ class Priced:
     bounds: dict[str, Array]
     metrics: dict[str, Array]
     paths: int
-    policies: dict[str, TrainedPolicy]
+    policies: dict[str, TrainedExerciser]
     critic: Critic | None
 
 
@@ -62,14 +64,16 @@ class Priced:
 class Valued:
     """A policy on one grid of dates, and what was found of it."""
 
-    learned: TrainedPolicy
+    learned: TrainedExerciser
     critic: Critic | None
     holding: HoldingValue
     greeks: Figures  # of holding today, if they were asked for
 
 
 # Takes a new policy, and what gives a rule's lead over it. Returns the policy to value.
-Vet = Callable[[TrainedPolicy, Callable[[TrainedPolicy], tuple[float, float]]], TrainedPolicy]
+Vet = Callable[
+    [TrainedExerciser, Callable[[TrainedExerciser], tuple[float, float]]], TrainedExerciser
+]
 
 
 class Pricer:
@@ -84,7 +88,7 @@ class Pricer:
         rows = len(config.contracts.entries) if config.book else 1
         self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
 
-    def price(self, saved: TrainedPolicy | None = None, vet: Vet | None = None) -> Priced:
+    def price(self, saved: TrainedExerciser | None = None, vet: Vet | None = None) -> Priced:
         evaluator, config = self.evaluator, self.context.config
         found = self._learn_and_value(saved, vet)
         policies, metrics = {"": found.learned}, {}
@@ -100,9 +104,9 @@ class Pricer:
             metrics["on_dates"] = evaluator.bounds(holding, at_once)["value"]
             coarse, fine = (self._on_other_grid(name) for name in ("coarse", "fine"))
             grids = [
-                coarse._learn_and_value(self.context.saved("coarse"), greeks=False),
+                coarse._learn_and_value(self._saved("coarse"), greeks=False),
                 found,
-                fine._learn_and_value(self.context.saved("fine")),
+                fine._learn_and_value(self._saved("fine")),
             ]
             policies |= {"coarse": grids[0].learned, "fine": grids[2].learned}
             dates = [each._steps() for each in (coarse, self, fine)]
@@ -130,6 +134,9 @@ class Pricer:
         ]
         return Pricer(self.context, varied, self.name + name)
 
+    def _saved(self, name: str) -> TrainedExerciser | None:
+        return cast(TrainedExerciser | None, self.context.saved(name))
+
     def _steps(self) -> Array:
         return np.reshape([problem.env.steps for problem in self.problems], self.strike.shape)
 
@@ -137,13 +144,14 @@ class Pricer:
         return self.context.stream(purpose, self.name)
 
     def _learn_and_value(
-        self, saved: TrainedPolicy | None, vet: Vet | None = None, greeks: bool = True
+        self, saved: TrainedExerciser | None, vet: Vet | None = None, greeks: bool = True
     ) -> Valued:
-        context, config, evaluator, critic = self.context, self.context.config, self.evaluator, None
+        context, config, evaluator = self.context, self.context.config, self.evaluator
+        critic: Critic | None = None
         greeks = greeks and config.greeks
         bounded = config.eval.upper or config.greeks  # the Greeks' errors rest on the gap
         # A policy's own values can bound the price only if they are about this very problem.
-        policy: Any = saved.policy if saved else build_agent(self.spec.agent).untrained(self.env)
+        policy = saved.policy if saved else build_agent(self.spec.agent).untrained(self.env)
         own = isinstance(policy, Critic) and self.env.shaping
         own = own and (saved is None or saved.spec.problem == self.problems[0])
         own = own and (saved is None or _same_scales(saved.env, self.env))
@@ -154,13 +162,16 @@ class Pricer:
 
         quickly = evaluator.validation_paths(critic, context.stream("curve"))
 
-        def validation_value(policy: Policy) -> tuple[float, float]:
+        def validation_value(policy: Policy[Observation]) -> tuple[float, float]:
             return quickly.value(partial(exercises, TrainedPolicy(self.spec, self.env, policy)))
 
         learned = saved or context.train(
             self.spec, self.env, self.name, None if self.name else validation_value
         )
-        critic, decide = learned.policy if own else critic, partial(exercises, learned)
+        critic, decide = (
+            cast(Critic, learned.policy) if own else critic,
+            partial(exercises, learned),
+        )
         if vet and not saved:
             learned = vet(learned, lambda rule: quickly.lead(partial(exercises, rule), decide))
             decide = partial(exercises, learned)

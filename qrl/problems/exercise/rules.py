@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from qrl.agents.rule import Rule
-from qrl.envs.protocol import StoppingObservation
+from qrl.envs.protocol import Stopping, StoppingObservation
 
 
-class Hold(Rule):
+class Hold(Rule[Stopping]):
     """Never exercise early."""
 
     def act(self, obs: StoppingObservation) -> Tensor:

@@ -14,19 +14,18 @@ from qrl.contracts.option import Option
 from qrl.errors import BadInput
 from qrl.problems.exercise.advice import exercise_now
 from qrl.problems.exercise.benchmark import selection
-from qrl.problems.exercise.pricer import Pricer, exercises
+from qrl.problems.exercise.pricer import Pricer, TrainedExerciser, exercises
 from qrl.problems.now import state_now
 from qrl.results.record import Result
 from qrl.results.reference import Reference
 from qrl.runs.context import RunContext
-from qrl.runs.policies import TrainedPolicy
 from qrl.runs.runner import Runner
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class ExerciseRunner(Runner):
+class ExerciseRunner(Runner[TrainedExerciser]):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self.pricer = Pricer(context, [self.problem])
@@ -77,7 +76,7 @@ class ExerciseRunner(Runner):
         lost = tree_value(option, levels=60_000) - tree_value(option, rule, levels=60_000)
         return {"shortfall": lost * self.problem.env.strike}
 
-    def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
+    def figures(self, learned: TrainedExerciser) -> dict[str, "Figure"]:
         from qrl.problems.exercise.plots import draw
 
         if not isinstance(self.env.contract, Option):

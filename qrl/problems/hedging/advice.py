@@ -13,14 +13,14 @@ from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.now import REACH, state_now
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedHedger
 
 FLAT = 4.0  # the d1 beyond which delta no longer changes
 SAME_DATE = 1e-3  # a difference in the time left, as a share of it, that changes no hedge
 
 
 def position_of(
-    learned: TrainedPolicy, env: HedgingEnv, t: int, state: Tensor, held: float
+    learned: TrainedHedger, env: HedgingEnv, t: int, state: Tensor, held: float
 ) -> float:
     """What the policy holds at one of its dates, in one state of `env`."""
     view = learned.env
@@ -92,7 +92,7 @@ class Advice:
             )
         return state
 
-    def _position(self, learned: TrainedPolicy, held: float) -> float:
+    def _position(self, learned: TrainedHedger, held: float) -> float:
         env = self.env
         if self.on_date:
             return position_of(learned, env, self.t, self.state, held)
@@ -109,7 +109,7 @@ class Advice:
             offset *= min(math.sqrt(self.left / self.dated), 1)
         return delta + offset
 
-    def given_by(self, learned: TrainedPolicy) -> tuple[dict[str, float], str]:
+    def given_by(self, learned: TrainedHedger) -> tuple[dict[str, float], str]:
         """The metrics, and a note that says the same."""
         shares, options = self.now.shares or 0.0, self.now.options or 1.0
         position = self._position(learned, shares / options) * options

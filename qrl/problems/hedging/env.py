@@ -12,7 +12,7 @@ from qrl.config.job import Problem
 from qrl.contracts.option import Option
 from qrl.contracts.protocol import Dates, Timeline
 from qrl.envs.contract_paths import market_of
-from qrl.envs.hedging import Hedger, Hedging, HedgingObservation, follow
+from qrl.envs.hedging import Hedger, Hedging, HedgingObservation, HedgingPolicy, follow
 from qrl.problems.hedging.game import HedgingGame
 from qrl.problems.hedging.schema import HedgingConfig
 
@@ -75,6 +75,7 @@ class HedgingEnv(Hedging):
         mean = self.market.mean_return(self.times[obs.t], self.contract.dt[obs.t], obs.named)
         return obs.worth * ((1 + mean) * self.carry[obs.t] - 1).float()
 
-    def positions(self, policy: Hedger, t: slice, state: Tensor, held: Tensor) -> Tensor:
+    def positions(self, policy: HedgingPolicy, t: slice, state: Tensor, held: Tensor) -> Tensor:
+        assert isinstance(policy, Hedger)
         centre, width = policy.band(self.observe(t, state))
         return centre if width is None else follow(centre - width, centre + width, held)

@@ -5,14 +5,13 @@ the change in the option's Black-Scholes value, less what the shares gained. Und
 also pays the costs and earns the expected gain, which is that objective to second order.
 """
 
-from typing import Any
-
 import torch
 from torch import Generator, Tensor
 
 from qrl.config.job import Problem
 from qrl.contracts.protocol import Dates, next_dates
-from qrl.envs.hedging import Hedging
+from qrl.envs.hedging import Hedging, HedgingPolicy
+from qrl.envs.protocol import Actor
 from qrl.envs.sequential import Rewards, Sequential
 
 CHOICES, CELLS = 13, 32
@@ -101,7 +100,8 @@ class HedgingGame(Sequential):
             profit, hedging.config.cost * now.worth * traded, self.aversion * excess, traded
         )
 
-    def positions(self, policy: Any, t: slice, state: Tensor, held: Tensor) -> Tensor:
+    def positions(self, policy: HedgingPolicy, t: slice, state: Tensor, held: Tensor) -> Tensor:
+        assert isinstance(policy, Actor)
         decide, positions = self.following(policy), []
         for date, market in enumerate(state, t.start):
             held = decide(date, self._state(date, held, market))

@@ -12,12 +12,12 @@ from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.rules import WhalleyWilmott
 from qrl.reports import plots
 from qrl.reports.plots import Line
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedHedger
 
 FAR = 1e6  # a holding that is outside any band
 
 
-def draw(env: HedgingEnv, learned: TrainedPolicy, losses: Array) -> dict[str, Figure]:
+def draw(env: HedgingEnv, learned: TrainedHedger, losses: Array) -> dict[str, Figure]:
     agent, strike, view = learned.spec.agent.name, env.config.strike, learned.env
     if learned.is_rule:
         agent = "delta"

@@ -11,6 +11,7 @@ from torch import Generator, Tensor
 
 from qrl.agents.protocol import TrainingMonitor
 from qrl.agents.qlbs_dp import QlbsDp
+from qrl.agents.qlbs_fqi import QlbsFqi
 from qrl.config.agents import QlbsConfig
 from qrl.config.job import TrainSpec
 from qrl.data.history import PriceHistory
@@ -24,8 +25,7 @@ from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation.objectives import Hedge
 from qrl.problems.hedging.evaluation.recorded import ask_on, backtest
 from qrl.runs.context import RunContext
-
-LOGGED_STATES, MOST_LOGGED_STATES = 2e6, 1e7  # in a generated log
+from qrl.runs.policies import TrainedHedger
 
 
 def training_log(context: RunContext, env: HedgingEnv, spec: TrainSpec) -> Log:
@@ -34,9 +34,8 @@ def training_log(context: RunContext, env: HedgingEnv, spec: TrainSpec) -> Log:
     if config.recorded:
         return Log.of(*_part(context, env, config.recorded, held_out=False))
     rng = context.stream("log")
-    states = LOGGED_STATES * context.config.effort / (1 if env.example().terms is None else 3)
-    fewest = max(int(min(20_000 * context.config.effort, MOST_LOGGED_STATES / env.steps)), 4000)
-    count = config.paths or max(min(int(states / env.steps), 200_000), fewest)
+    count = QlbsFqi(config).resolved(env, context.config.effort).paths
+    assert count
     paths = Paths(env, _stratified(env, count, rng))
     draws = torch.rand(paths.move.shape, generator=rng, device=env.device) * 2 - 1
     if config.actions == "random":
@@ -117,7 +116,7 @@ def backtested(
     past = replace(spec, simulator=replace(market, history=earlier, vol=max(usual, 1e-3)))
     env = HedgingEnv(past, context.device)
     log = training_log(context, env, past) if past.view == "log" else None
-    learned = context.train(past, env.view(past.view), "backtest", given=log)
+    learned: TrainedHedger = context.train(past, env.view(past.view), "backtest", given=log)
 
     # Each window is scaled to today's spot, and knows only the variance that GARCH then foresaw.
     variances = np.array(earlier.garch.through(history.returns).variances)

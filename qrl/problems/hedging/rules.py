@@ -3,17 +3,17 @@
 from torch import Tensor
 
 from qrl.agents.rule import Rule
-from qrl.envs.hedging import HedgingObservation
+from qrl.envs.hedging import Hedging, HedgingObservation
 
 
-class Delta(Rule):
+class Delta(Rule[Hedging]):
     """Hold the Black-Scholes delta."""
 
     def band(self, obs: HedgingObservation) -> tuple[Tensor, Tensor | None]:
         return obs.delta, None
 
 
-class WhalleyWilmott(Rule):
+class WhalleyWilmott(Rule[Hedging]):
     """Trade to the edge of the band around delta that is best for small costs (1997)."""
 
     def band(self, obs: HedgingObservation) -> tuple[Tensor, Tensor | None]:

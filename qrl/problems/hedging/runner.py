@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qrl.agents.protocol import Policy
+from qrl.agents.protocol import HedgePolicy, Policy
+from qrl.agents.qlbs import QlbsPolicy
 from qrl.envs.hedging import Hedger, hedge_of
+from qrl.envs.protocol import Observation
 from qrl.errors import RunFailed
 from qrl.numerics.estimates import (
     FEWEST_PATHS,
@@ -31,7 +33,7 @@ from qrl.results.agreement import DEVIATIONS
 from qrl.results.record import Result
 from qrl.results.reference import Reference
 from qrl.runs.context import RunContext
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedHedger
 from qrl.runs.runner import Runner
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ BELOW_BENCHMARK = 1e-3  # the share by which a qlbs ask may be below its benchma
 RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott()}
 
 
-class HedgingRunner(Runner):
+class HedgingRunner(Runner[TrainedHedger]):
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self.env, self.strike = HedgingEnv(self.problem, context.device), self.problem.env.strike
@@ -70,7 +72,7 @@ class HedgingRunner(Runner):
             with context.stage("log"):
                 log = records.training_log(context, env, spec)
 
-        def validation_value(policy: Policy) -> tuple[float, float]:
+        def validation_value(policy: HedgePolicy | Policy[Observation]) -> tuple[float, float]:
             hedge, rng = partial(hedge_of, view, policy), context.stream("curve")
             paths = min(max(CURVE_WORK // (env.steps * env.cost), 256), CURVE_PATHS)
             pilot = objectives.losses_of(env, [hedge], paths // 2, rng)[0]
@@ -103,7 +105,7 @@ class HedgingRunner(Runner):
             money = found.beside | self._spreads(losses)
             if log:
                 money["logged_std_cost"] = records.logged_spread(log, env)
-            if spec.view == "log" and not trained.is_rule:
+            if spec.view == "log" and isinstance(trained.policy, QlbsPolicy):
                 money["q_price"] = float(trained.policy.price)
         metrics = {name: figure * self.strike for name, figure in money.items()}
         if (history := self.problem.simulator.history) and not self.saved:
@@ -158,7 +160,7 @@ class HedgingRunner(Runner):
     def _checked(self, hedge: objectives.Hedge, pilot: Array) -> CheckedAsk:
         return CheckedAsk.of(self.env, hedge, pilot, self.context.stream("tails"))
 
-    def _lead(self, own: CheckedAsk, pilot: Array, rule: TrainedPolicy) -> tuple[float, float]:
+    def _lead(self, own: CheckedAsk, pilot: Array, rule: TrainedHedger) -> tuple[float, float]:
         env = self.env
         paths = min(max(int(LEAD_WORK / (env.steps * env.cost)), FEWEST_PATHS), LEAD_PATHS)
         rival = self._checked(partial(hedge_of, rule.env, rule.policy), pilot)
@@ -239,7 +241,7 @@ class HedgingRunner(Runner):
                 figures[f"{prefix}{name}_stderr"] = terms.std() / math.sqrt(len(loss))
         return figures
 
-    def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
+    def figures(self, learned: TrainedHedger) -> dict[str, "Figure"]:
         from qrl.problems.hedging.plots import draw
 
         losses = self.sample(partial(hedge_of, learned.env, learned.policy), 0.5)

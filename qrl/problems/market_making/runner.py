@@ -6,11 +6,12 @@ import torch
 
 from qrl.numerics.estimates import as_array
 from qrl.problems.market_making.benchmark import reference
+from qrl.problems.market_making.env import MarketMakingEnv
 from qrl.problems.sequential.exact import OrderTable
 from qrl.problems.sequential.plots import beside_optimum
 from qrl.problems.sequential.runner import SequentialRunner
 from qrl.results.reference import Reference
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedSequential
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,8 +24,9 @@ class MarketMakingRunner(SequentialRunner):
     def exact_value(self, rule: OrderTable) -> float | None:
         return reference(self.problem, rule).value
 
-    def policy_figure(self, learned: TrainedPolicy) -> "Figure":
+    def policy_figure(self, learned: TrainedSequential) -> "Figure":
         held, best = self.optimum().policy
+        assert isinstance(learned.env, MarketMakingEnv)
         near = abs(held) <= min(2.5 * learned.env.typical, self.problem.env.max_inventory - 1)
         state = torch.tensor(held[near, None], dtype=torch.float32, device=self.env.device)
         depths = as_array(learned.env.following(learned.policy)(0, state)).T

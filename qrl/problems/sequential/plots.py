@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedSequential
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def beside_optimum(
-    pairs: dict[str, tuple[Any, Any]], x: Any, names: tuple[str, str], learned: TrainedPolicy
+    pairs: dict[str, tuple[Any, Any]], x: Any, names: tuple[str, str], learned: TrainedSequential
 ) -> "Figure":
     """Lines of what was learned, each with the best one if that is known."""
     from qrl.reports.plots import Line, lines

@@ -2,13 +2,13 @@
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
 
 from qrl.agents.protocol import Policy
-from qrl.envs.sequential import Decide, Rollout, Sequential
+from qrl.envs.sequential import Decide, Rollout, Sequential, SequentialObservation
 from qrl.errors import RunFailed
 from qrl.numerics.estimates import (
     FEWEST_PATHS,
@@ -25,7 +25,7 @@ from qrl.results.record import Result
 from qrl.results.reference import Reference
 from qrl.runs.build import build_env
 from qrl.runs.context import RunContext
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedSequential
 from qrl.runs.runner import Runner
 
 if TYPE_CHECKING:
@@ -41,15 +41,15 @@ CLEAR_LEAD = 0.002
 ROUNDING = 1e-5  # the share of the amounts by which single and double precision may differ
 
 
-class SequentialRunner(Runner):
+class SequentialRunner(Runner[TrainedSequential]):
     interpolates = False  # whether `exact_value` is only as exact as a grid of states
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self.env: Sequential = build_env(self.problem, context.device)
+        self.env = cast(Sequential, build_env(self.problem, context.device))
         self.record = self.env.recorded()
         spec = self.saved.spec if self.saved else self.config.spec
-        self.train_env = build_env(spec, context.device)  # where the policy learns
+        self.train_env = cast(Sequential, build_env(spec, context.device))
         self.numbers = self.env.example().state.shape[-1]
         self.sign = -1 if self.problem.env.minimise else 1
 
@@ -63,13 +63,13 @@ class SequentialRunner(Runner):
     def own_metrics(self, found: Estimate, played: Rollout) -> dict[str, Any]:
         return {}
 
-    def policy_figure(self, learned: TrainedPolicy) -> "Figure | None":
+    def policy_figure(self, learned: TrainedSequential) -> "Figure | None":
         return None
 
     def run(self) -> Result:
         context, env, train_env, config = self.context, self.env, self.train_env, self.config
 
-        def validation_value(policy: Policy) -> tuple[float, float]:
+        def validation_value(policy: Policy[SequentialObservation]) -> tuple[float, float]:
             goal = SampleSize(FEWEST_PATHS, FEWEST_PATHS)
             found = self._value(
                 train_env, train_env.following(policy), goal, "curve", held_out=False
@@ -128,7 +128,7 @@ class SequentialRunner(Runner):
             same_paths=bool(self.record),
         )
 
-    def _lead(self, learned: TrainedPolicy, rule: TrainedPolicy) -> tuple[float, float]:
+    def _lead(self, learned: TrainedSequential, rule: TrainedSequential) -> tuple[float, float]:
         """By how much the rule beats the learned policy in the training market, and the error."""
         ours, theirs = (each.env.following(each.policy) for each in (learned, rule))
         goal, stream = SampleSize(PAIRED, PAIRED), partial(self.context.stream, "rule")
@@ -190,7 +190,7 @@ class SequentialRunner(Runner):
             min(SHOWN, 10**6 // self.env.steps), self.context.stream("shown")
         )
 
-    def figures(self, learned: TrainedPolicy) -> dict[str, "Figure"]:
+    def figures(self, learned: TrainedSequential) -> dict[str, "Figure"]:
         from qrl.reports import plots
 
         played, agent = (

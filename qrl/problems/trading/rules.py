@@ -5,9 +5,10 @@ from torch import Tensor
 
 from qrl.agents.rule import Rule
 from qrl.envs.sequential import SequentialObservation
+from qrl.problems.trading.env import TradingEnv
 
 
-class Flat(Rule):
+class Flat(Rule[TradingEnv]):
     """Hold no position."""
 
     def act(self, obs: SequentialObservation) -> Tensor:

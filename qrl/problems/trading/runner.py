@@ -14,7 +14,7 @@ from qrl.problems.trading.benchmark import reference
 from qrl.problems.trading.env import POSITION, REGIME, TradingEnv
 from qrl.results.reference import Reference
 from qrl.runs.context import RunContext
-from qrl.runs.policies import TrainedPolicy
+from qrl.runs.policies import TrainedSequential
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 class TradingRunner(SequentialRunner):
     env: TradingEnv
+    train_env: TradingEnv
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
@@ -43,7 +44,7 @@ class TradingRunner(SequentialRunner):
     def own_metrics(self, found: Estimate, played: Rollout) -> dict[str, Any]:
         return {"mean_position": float(played.orders.abs().mean())}
 
-    def policy_figure(self, learned: TrainedPolicy) -> "Figure":
+    def policy_figure(self, learned: TrainedSequential) -> "Figure":
         env, best, pairs = self.env, self.optimum().policy, {}
         held = torch.arange(-env.most, env.most + 1.0, device=env.device)
         state = torch.zeros_like(env.example().state).repeat(len(held), 1)
