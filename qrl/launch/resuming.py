@@ -12,7 +12,13 @@ from qrl.launch.saved_jobs import saved_job_config
 from qrl.launch.session import Session, session
 from qrl.launch.sweeps import Outcome, Sweep
 from qrl.launch.task import Task, absolute, shortest
-from qrl.results.folder import RESULT, find_runs, good_result, read_config, read_result
+from qrl.results.folder import (
+    RESULT,
+    find_runs,
+    good_result,
+    read_request,
+    read_result,
+)
 from qrl.results.plan import Plan
 from qrl.results.record import Result
 
@@ -112,7 +118,7 @@ def _unfinished(run: Path, planned: Values) -> Values | None:
         return None
     # A job that began has a config with all that its files then filled in.
     with suppress(BadInput):
-        return read_config(run)
+        return read_request(run)
     if planned:
         return planned
-    return read_result(run).config if (run / RESULT).exists() else read_config(run)
+    return read_result(run).config if (run / RESULT).exists() else read_request(run)
