@@ -63,7 +63,7 @@ def add_simulator(name: str, schema: type[Market], code: type[Simulator]) -> Non
     _add(SIMULATORS, name, Entry(schema, code, _about(code)))
 
 
-def add_env(name: str, schema: type[EnvConfig], code: type[Sequential]) -> None:
+def add_env(name: str, schema: type[EnvConfig[Any]], code: type[Sequential]) -> None:
     _add(ENVS, name, Entry(schema, code, _about(code)))
 
 

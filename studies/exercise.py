@@ -151,8 +151,8 @@ def max_call(seed: int) -> Iterator[Finding]:
         run, (low, high) = price(f"{case['overrides']} seed={seed}"), case["interval"]
         assets, unequal = case["assets"], "vol=[" in case["overrides"]
         # Their interval is already 1.96 of their standard errors wide on each side.
-        stretch = DEVIATIONS / 1.96 - 1
-        theirs = low - stretch * (case["lower"] - low), high + stretch * (high - case["upper"])
+        widening = DEVIATIONS / 1.96 - 1
+        theirs = low - widening * (case["lower"] - low), high + widening * (high - case["upper"])
         agrees = holds(run, min(max(run.value, theirs[0]), theirs[1]))
         share = 1 if assets <= 10 else 1 / 5 if unequal else 1 / 3
         earns = assets != 50 or run.value >= (228.0 if unequal else 69.85)

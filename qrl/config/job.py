@@ -1,10 +1,13 @@
 """The schema of a whole job."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from qrl.config.agents import AgentConfig
 from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS, VIEWS, Entry
+from qrl.config.envs import EnvConfig
 from qrl.config.fields import (
     Day,
     Group,
@@ -17,7 +20,14 @@ from qrl.config.fields import (
     number,
     text,
 )
+from qrl.config.options import OptionConfig
+from qrl.config.simulators import SimulatorConfig
 from qrl.errors import BadInput
+
+EnvKeys = TypeVar("EnvKeys", bound=EnvConfig[Any], default=EnvConfig[Any], covariant=True)
+SimulatorKeys = TypeVar(
+    "SimulatorKeys", bound=SimulatorConfig, default=SimulatorConfig, covariant=True
+)
 
 MOST_PATHS = 1_000_000_000
 EXTRAS = ("greeks", "book", "now", "trained_on")  # keys that only some envs take
@@ -80,11 +90,11 @@ class NowConfig:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Problem(Generic[EnvKeys, SimulatorKeys]):
     """A decision problem in a market. Runs can be compared if and only if they share one."""
 
-    env: Any = checked(Group(ENVS))
-    simulator: Any = checked(Group(SIMULATORS))
+    env: EnvKeys = checked(Group(ENVS))
+    simulator: SimulatorKeys = checked(Group(SIMULATORS))
 
     def __post_init__(self) -> None:
         if self.env.takes not in self.simulator.gives:
@@ -95,7 +105,7 @@ class Problem:
         object.__setattr__(self, "env", self.env.in_market(self.simulator))
 
     @property
-    def problem(self) -> "Problem":
+    def problem(self) -> "Problem[EnvKeys, SimulatorKeys]":
         return Problem(self.env, self.simulator)
 
     @property
@@ -111,7 +121,7 @@ def simulators_for(env: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class TrainSpec(Problem):
+class TrainSpec(Problem[EnvKeys, SimulatorKeys]):
     """What a policy is learned from."""
 
     agent: AgentConfig = checked(Group(AGENTS))
@@ -134,7 +144,7 @@ class TrainSpec(Problem):
 
 @dataclass(frozen=True)
 class JobConfig(TrainSpec):
-    trained_on: Any = checked(Group(SIMULATORS), optional=True)
+    trained_on: SimulatorConfig | None = checked(Group(SIMULATORS), optional=True)
     device: CpuConfig = checked(Group(DEVICES))
     eval: EvalConfig = checked(Section(EvalConfig))
     now: NowConfig = checked(Section(NowConfig))
@@ -170,7 +180,7 @@ class JobConfig(TrainSpec):
             raise BadInput(
                 f"simulator={self.simulator.name} has no Greeks: its states are discrete."
             )
-        if self.greeks and not self.env.maturity:
+        if self.greeks and isinstance(self.env, OptionConfig) and not self.env.maturity:
             raise BadInput("greeks=true needs env.maturity above 0.")
         for key in ("dividends", "tolerance"):
             if getattr(self, key) is not None and not self.book:

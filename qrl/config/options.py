@@ -53,7 +53,7 @@ class Schedule(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OptionConfig(EnvConfig):
+class OptionConfig(EnvConfig[Market]):
     takes = "prices"
     fixed = ("payoff", "maturity", "steps", "shaping", "exercise", "dates", "lockout")
 

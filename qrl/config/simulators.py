@@ -39,6 +39,8 @@ class SimulatorConfig:
 
     gives: ClassVar[tuple[str, ...]]
     signal: ClassVar[str] = "returns"  # what a trader sees of it by default
+    one_factor: ClassVar[bool] = False  # whether, on one asset, the price is the whole state
+    greeks: ClassVar[tuple[str, ...]] = ()
 
     name: str
     history: Any = attached()  # the prices that it was fitted to, if any
@@ -52,6 +54,11 @@ class SimulatorConfig:
     def remarks(self) -> list[str]:
         """What a reader of its results should know."""
         return []
+
+    @property
+    def fit(self) -> dict[str, Any] | None:
+        """Figures of the price history that it was fitted to, if any."""
+        return None
 
     def daily(self) -> "RegimeConfig | None":
         """The changes that a trader meets, if they follow regimes. Raises BadInput."""
@@ -67,7 +74,6 @@ class Market(SimulatorConfig):
     """
 
     gives: ClassVar[tuple[str, ...]] = ("prices",)
-    one_factor: ClassVar[bool] = False  # whether, on one asset, the price is the whole state
     even_dates: ClassVar[bool] = False  # whether all its steps must be of one length
     greeks: ClassVar[tuple[str, ...]] = ("delta", "gamma")
 
@@ -365,6 +371,10 @@ class HistoryConfig(Market):
     @property
     def remarks(self) -> list[str]:
         return self.history.remarks
+
+    @property
+    def fit(self) -> dict[str, Any] | None:
+        return self.history.summary(self.days_a_year) | {"current_vol": self.vol}
 
     def typical_vol(self, horizon: float) -> float:
         return self.vol

@@ -10,6 +10,8 @@ from torch import Generator, Tensor
 
 from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import Problem
+from qrl.config.options import OptionConfig
+from qrl.config.simulators import Market
 from qrl.contracts.protocol import Contract, Dates
 from qrl.numerics.blocks import block_size
 from qrl.numerics.quadrature import Quadrature
@@ -19,7 +21,7 @@ from qrl.simulators.state import State
 Obs = TypeVar("Obs", covariant=True)
 
 
-def market_of(problem: Problem, device: torch.device) -> Simulator:
+def market_of(problem: Problem[OptionConfig, Market], device: torch.device) -> Simulator:
     """The problem's simulator, with prices in units of the strike."""
     contract, config = problem.env, problem.simulator
     model: type[Simulator] = SIMULATORS[config.name].load()

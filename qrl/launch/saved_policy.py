@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from qrl.config.catalogue import ENVS
 from qrl.config.fields import flatten, parse, plain, spell
 from qrl.config.job import JobConfig, TrainSpec
+from qrl.config.simulators import HistoryConfig
 from qrl.errors import BadInput
 from qrl.results.folder import POLICY, reading
 
@@ -49,10 +50,11 @@ class SavedPolicy:
         """Its advice is good only for the very problem that it learned."""
         keys = [key for key in self.learned if not key.startswith(("agent", *SOURCE_KEYS))]
         self._refuse_changes(keys, plain(config), "say what to do with", TODAY)
-        if (history := config.simulator.history) and history.csv() != self.history:
+        market = config.simulator
+        if isinstance(market, HistoryConfig) and market.history.csv() != self.history:
             raise BadInput(
                 f"the policy in {self.folder} was learned on other prices than those read from "
-                f"{config.simulator.file}, so it cannot say what to do. {TODAY}"
+                f"{market.file}, so it cannot say what to do. {TODAY}"
             )
 
     def _refuse_changes(self, keys: list[str], values: dict[str, Any], do: str, hint: str) -> None:

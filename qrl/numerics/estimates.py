@@ -104,11 +104,6 @@ def mean_and_error(sums: Array, count: Array) -> tuple[Array, Array]:
     return total / count, np.sqrt(variance / count)
 
 
-def student_975(freedom: float) -> float:
-    """The 97.5% point of Student's t, never more than 1% too low."""
-    return 1.96 + 2.4 / freedom + 3 / freedom**2 + 5.4 / freedom**3
-
-
 def over_windows(values: Array, span: int) -> Estimate:
     """The mean over windows that start a day apart and last `span` days.
 

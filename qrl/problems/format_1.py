@@ -6,11 +6,11 @@ from typing import TypeVar, cast
 import torch
 from torch import Tensor
 
-from qrl.config.job import Problem
 from qrl.contracts.option import Option
 from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Sequential
 from qrl.problems.execution.env import ExecutionEnv
+from qrl.problems.execution.schema import ExecutionProblem
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.market_making.env import MarketMakingEnv
@@ -21,7 +21,7 @@ View = TypeVar("View")
 class FromEvenSales(ExecutionEnv):
     """An action shifts the logit of selling evenly. The push is seen beside a larger cost."""
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(self, problem: ExecutionProblem, device: torch.device) -> None:
         super().__init__(problem, device)
         self.size += self.risk / 100
 

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from qrl.config.job import JobConfig, Problem
+from qrl.config.options import OptionConfig
+from qrl.config.simulators import Market
 from qrl.contracts.option import Option
 from qrl.envs.contract_paths import ContractPaths, market_of
 from qrl.errors import BadInput
@@ -14,7 +16,7 @@ REACH = 3.5  # deviations of the training paths, beyond which a policy has seen 
 
 
 def state_now(
-    config: JobConfig, problem: Problem, env: ContractPaths[object]
+    config: JobConfig, problem: Problem[OptionConfig, Market], env: ContractPaths[object]
 ) -> tuple[int, Tensor]:
     """The policy's date that is nearest in time, and the state as a batch of one."""
     now, market, contract = config.now, problem.simulator, problem.env

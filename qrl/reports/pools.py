@@ -9,6 +9,7 @@ from statistics import fmean, stdev, variance
 from typing import Any
 
 from qrl.config.fields import flatten
+from qrl.numerics.student import critical_t
 from qrl.results.record import Result
 
 # Keys that change no figure.
@@ -82,7 +83,7 @@ class Pool:
         """Of the 95% interval of the mean over all seeds."""
         if (count := len(self.runs)) < 2:
             return None
-        return student(count - 1, 0.05) * stdev(self.values.values()) / math.sqrt(count)
+        return critical_t(count - 1, 0.05) * stdev(self.values.values()) / math.sqrt(count)
 
 
 def pooled(results: list[Result]) -> list[Pool]:
@@ -107,13 +108,6 @@ def by_problem(pools: list[Pool]) -> list[list[Pool]]:
     return list(groups.values())
 
 
-def student(freedom: float, risk: float) -> float:
-    """The two-sided critical point of Student's t."""
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, 1 - risk / 2))
-
-
 def differ(one: Pool, other: Pool, risk: float) -> bool:
     """By a t-test over the seeds. It is paired where they are the same, as their paths then are."""
     if min(len(one.runs), len(other.runs)) < 2:
@@ -131,7 +125,7 @@ def differ(one: Pool, other: Pool, risk: float) -> bool:
     floor = (
         2 * math.hypot(one.stderr, other.stderr) if one.first.same_paths else 1e-6 * abs(one.mean)
     )
-    return gap > max(student(freedom, risk) * error, floor)
+    return gap > max(critical_t(freedom, risk) * error, floor)
 
 
 def beaten(rivals: list[Pool]) -> tuple[Pool, list[Pool]]:

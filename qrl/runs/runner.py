@@ -95,13 +95,12 @@ class Runner(ABC, Generic[Trained]):
             benchmark = Benchmark(known.name, known.value, known.error, known.own)
         else:
             notes.append(f"No benchmark: {known.why}.")
-        history = market.history
         result = Result.of(
             plain(config),
             status="ok",
             benchmark=benchmark,
             minimise=config.env.minimise,
-            data=history and history.summary(market.days_a_year) | {"current_vol": market.vol},
+            data=market.fit,
             notes=notes,
             **fields,
         )

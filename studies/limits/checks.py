@@ -40,10 +40,10 @@ def spread(draw: random.Random, usual: tuple, whole: tuple, *edges: float) -> fl
 
     A range above zero is drawn evenly in the log.
     """
-    luck = draw.random()
-    if luck < 0.12:
+    chance = draw.random()
+    if chance < 0.12:
         return draw.choice([*whole, *edges])
-    low, high = whole if luck < 0.4 else usual
+    low, high = whole if chance < 0.4 else usual
     if low > 0:
         return float(f"{math.exp(draw.uniform(math.log(low), math.log(high))):.4g}")
     return float(f"{draw.uniform(low, high):.4g}")

@@ -49,6 +49,7 @@ def test_price_shows_a_table_and_fills_its_folder(cli):
         *(
             "result.json",
             "config.yaml",
+            "chosen.json",
             "versions.json",
             "policy.safetensors",
             "learning_curve.csv",

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import qrl
-from qrl.contracts.protocol import Contract
+from qrl.envs.contract_paths import ContractPaths
 from qrl.launch.arguments import Arguments
 from qrl.launch.launch import launch
 from qrl.launch.task import Task
@@ -122,11 +122,10 @@ def test_with_another_block_size_induction_goes_on_from_the_date_that_it_reached
 
 
 def test_where_a_seed_draws_other_paths_induction_starts_afresh(interrupt, monkeypatch, saves):
-
     dates_at_once(monkeypatch, 10)
     interrupt(LSM)
-    noise = Contract.noise
-    monkeypatch.setattr(Contract, "noise", lambda *given: noise(*given).flip(-2))
+    noise = ContractPaths.noise
+    monkeypatch.setattr(ContractPaths, "noise", lambda *given: noise(*given).flip(-2))
     assert qrl.price("resume=broken").metrics["shortfall"] < 1e-3
     assert saves[0] == saves[1] < saves[-1] == 20
 

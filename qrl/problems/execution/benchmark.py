@@ -4,12 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from qrl.config.job import Problem
+from qrl.problems.execution.schema import ExecutionProblem
 from qrl.results.reference import Reference
 
 
 @lru_cache(maxsize=64)
-def reference(problem: Problem) -> Reference:
+def reference(problem: ExecutionProblem) -> Reference:
     """The cheapest schedule of sales: a quadratic programme, which is theirs without decay."""
     from scipy.optimize import nnls
 

@@ -13,11 +13,10 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.job import Problem
 from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Rewards, Sequential
 from qrl.errors import RunFailed
-from qrl.problems.execution.schema import ExecutionConfig
+from qrl.problems.execution.schema import ExecutionConfig, ExecutionProblem
 from qrl.simulators.brownian import Brownian
 
 SMALLEST, LARGEST = 1e-30, 1e34  # amounts that single precision holds, with room to spare
@@ -29,11 +28,12 @@ ROUNDING = 1e-4
 class ExecutionEnv(Sequential):
     """The state is (shares held, push). An order is the part of those shares to sell."""
 
+    problem: ExecutionProblem
     config: ExecutionConfig
     actions, continuous, holding = 1, True, "shares held"
     credit_horizon = 12.0  # a push lasts, and little noise builds up on the way
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(self, problem: ExecutionProblem, device: torch.device) -> None:
         super().__init__(problem, device)
         config, self.market = self.config, Brownian(problem.simulator)
         self.dt = config.horizon / self.steps

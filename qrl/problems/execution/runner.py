@@ -8,6 +8,7 @@ import numpy as np
 from qrl.envs.sequential import Rollout
 from qrl.numerics.estimates import Estimate, as_array
 from qrl.problems.execution.benchmark import reference
+from qrl.problems.execution.schema import ExecutionProblem
 from qrl.problems.sequential.plots import beside_optimum
 from qrl.problems.sequential.runner import SequentialRunner
 from qrl.results.reference import Reference
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class ExecutionRunner(SequentialRunner):
+    problem: ExecutionProblem
+
     def optimum(self) -> Reference:
         return reference(self.problem)
 

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from qrl.config.envs import EnvConfig
 from qrl.config.fields import choice, count, number
-from qrl.config.simulators import SimulatorConfig
+from qrl.config.job import Problem
+from qrl.config.simulators import BrownianConfig, SimulatorConfig
 from qrl.errors import BadInput
 from qrl.problems.sequential.impact import refuse_free_profit
 
@@ -13,7 +14,7 @@ MOST_EXECUTION_STEPS = 1000
 
 
 @dataclass(frozen=True)
-class ExecutionConfig(EnvConfig):
+class ExecutionConfig(EnvConfig[SimulatorConfig]):
     takes = "mid"
     minimise = True
 
@@ -57,3 +58,6 @@ class ExecutionConfig(EnvConfig):
 
     def offers(self, market: SimulatorConfig) -> tuple[str, ...]:
         return ("amounts", "schedule")
+
+
+ExecutionProblem = Problem[ExecutionConfig, BrownianConfig]

@@ -1,4 +1,4 @@
-"""The referee of a book: its contracts are learned and valued in batches."""
+"""Runs a book of options: its contracts are learned and valued in batches."""
 
 import math
 from collections import defaultdict
@@ -15,6 +15,7 @@ from qrl.problems.exercise.benchmark.selection import implied_vol
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.pricer import Pricer, TrainedExerciser
 from qrl.problems.exercise.runner import benchmark, described
+from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.reports.book import BookTotals
 from qrl.results.agreement import beside_benchmark
 from qrl.results.folder import ROWS, writing
@@ -33,6 +34,8 @@ CHECK_TOLERANCE = 5e-4  # of the strike
 
 
 class BookRunner(Runner[TrainedExerciser]):
+    problem: ExerciseProblem
+
     def run(self) -> Result:
         book, context, totals = self.config.contracts, self.context, BookTotals()
         watcher, context.watcher = context.watcher, Watcher()
@@ -71,9 +74,7 @@ class BookRunner(Runner[TrainedExerciser]):
             batches[kind].append((entry, problem, metrics))
         agent = build_agent(self.config.agent)
         for rows in batches.values():
-            rows.sort(
-                key=lambda row: (row[1].env.steps, row[1].simulator.vol ** 2 * row[1].env.maturity)
-            )
+            rows.sort(key=lambda row: _size(row[1]))
             size = 1
             if isinstance(agent, Batching):
                 size = agent.together(ExerciseEnv.build(rows[-1][1], self.context.device))
@@ -83,7 +84,7 @@ class BookRunner(Runner[TrainedExerciser]):
                     rows[len(rows) * index // count : len(rows) * (index + 1) // count]
                 )
 
-    def _problem(self, entry: BookRow) -> tuple[Problem, dict[str, Any]]:
+    def _problem(self, entry: BookRow) -> tuple[ExerciseProblem, dict[str, Any]]:
         if entry.error:
             raise BadInput(entry.error)
         config, values = plain(self.problem), entry.values
@@ -106,7 +107,9 @@ class BookRunner(Runner[TrainedExerciser]):
                 problem = Problem(problem.env, problem.simulator.at_vol(vol))
         return problem, metrics
 
-    def _batch(self, rows: list[tuple[BookRow, Problem, dict[str, Any]]]) -> Iterator[Result]:
+    def _batch(
+        self, rows: list[tuple[BookRow, ExerciseProblem, dict[str, Any]]]
+    ) -> Iterator[Result]:
         try:
             priced = Pricer(
                 self.context, [problem for _, problem, _ in rows], f"contract{rows[0][0].place}"
@@ -135,7 +138,7 @@ class BookRunner(Runner[TrainedExerciser]):
             result = beside_benchmark(result, 1e-4 * problem.env.strike, optimal=True)
             yield self._checked(result, problem).within(self.config.eval.max_gap)
 
-    def _checked(self, result: Result, problem: Problem) -> Result:
+    def _checked(self, result: Result, problem: ExerciseProblem) -> Result:
         if (theirs := result.metrics.get("check_price")) is None:
             return result
         tolerance = self.config.tolerance
@@ -160,8 +163,14 @@ class BookRunner(Runner[TrainedExerciser]):
             reason = reason.replace(key, name)
         return self._row(entry, self.problem, status="failed", error=f"row {entry.row}: {reason}")
 
-    def _row(self, entry: BookRow, problem: Problem, **fields: Any) -> Result:
+    def _row(self, entry: BookRow, problem: ExerciseProblem, **fields: Any) -> Result:
         config = plain(self.config) | plain(problem)
         return Result.of(
             config, id=entry.id, row=entry.row, run_dir=str(self.context.folder), **fields
         )
+
+
+def _size(problem: ExerciseProblem) -> tuple[int, float]:
+    """Its dates and its total variance: contracts that are alike in these batch well."""
+    maturity = problem.env.maturity
+    return problem.env.steps, problem.simulator.typical_vol(maturity) ** 2 * maturity

@@ -11,7 +11,6 @@ from typing import cast
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.job import Problem
 from qrl.config.options import PAYOFFS
 from qrl.contracts.cash_dividends import CashDividendOption
 from qrl.contracts.option import Option
@@ -20,6 +19,7 @@ from qrl.envs.contract_paths import ContractPaths, market_of
 from qrl.envs.protocol import Behaviour, Episodes, mean_over
 from qrl.numerics.blocks import drawn_ahead
 from qrl.problems.exercise.game import StoppingGame
+from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.simulators.gbm import Gbm
 from qrl.simulators.protocol import Simulator
 
@@ -43,11 +43,11 @@ class ExerciseEnv(ContractPaths[Observation]):
         self.shaping = contract.shaping
 
     @classmethod
-    def build(cls, problem: Problem, device: torch.device) -> "ExerciseEnv":
+    def build(cls, problem: ExerciseProblem, device: torch.device) -> "ExerciseEnv":
         return cls.stack([problem], device)
 
     @classmethod
-    def stack(cls, problems: Sequence[Problem], device: torch.device) -> "ExerciseEnv":
+    def stack(cls, problems: Sequence[ExerciseProblem], device: torch.device) -> "ExerciseEnv":
         """Several contracts lie along a leading axis. They share a payoff, and are under gbm."""
         config, markets = problems[0].env, [market_of(problem, device) for problem in problems]
         market = Gbm.stack(cast(list[Gbm], markets)) if len(problems) > 1 else markets[0]
@@ -60,7 +60,7 @@ class ExerciseEnv(ContractPaths[Observation]):
     def view(self, need: str) -> "ExerciseEnv":
         return self
 
-    def step_by_step(self, problem: Problem) -> StoppingGame:
+    def step_by_step(self, problem: ExerciseProblem) -> StoppingGame:
         return StoppingGame(problem, self)
 
     def shaped(self) -> "ExerciseEnv":

@@ -3,10 +3,10 @@
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.job import Problem
 from qrl.contracts.protocol import Contract, ContractObservation, Dates
 from qrl.envs.contract_paths import ContractPaths
 from qrl.envs.sequential import Rewards, Sequential
+from qrl.problems.exercise.schema import ExerciseProblem
 
 
 class StoppingGame(Sequential):
@@ -18,9 +18,11 @@ class StoppingGame(Sequential):
 
     actions, holding = 2, "options held"
 
-    def __init__(self, problem: Problem, env: ContractPaths[ContractObservation[Contract]]) -> None:
+    def __init__(
+        self, problem: ExerciseProblem, env: ContractPaths[ContractObservation[Contract]]
+    ) -> None:
         super().__init__(problem, env.device)
-        self.env, self.steps = env, env.steps
+        self.env, self.steps, self.strike = env, env.steps, problem.env.strike
         self.left = torch.arange(self.steps, -1, -1, device=env.device).float()[:, None]
 
     def draw(self, paths: int, rng: Generator, training: bool) -> tuple[Tensor, Tensor]:
@@ -32,7 +34,7 @@ class StoppingGame(Sequential):
         return list(self.env.observe(t, state[..., 1:]).features.unbind(-1))
 
     def scale(self, t: Dates, state: Tensor) -> Tensor:
-        return self.env.observe(t, state[..., 1:]).scale * self.config.strike
+        return self.env.observe(t, state[..., 1:]).scale * self.strike
 
     def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
         return self.env.observe(t, state[..., 1:]).allowed(action).float()
@@ -47,7 +49,7 @@ class StoppingGame(Sequential):
         obs = self.env.observe(t, state[..., 1:])
         now = obs.payoff.where(order > 0, 0 if obs.flow is None else obs.flow) * state[..., 0]
         last = self.env.observe(self.steps, after[..., 1:]).payoff * after[..., 0]
-        return Rewards((now + last.where(self.left[t] == 1, 0)) * self.config.strike)
+        return Rewards((now + last.where(self.left[t] == 1, 0)) * self.strike)
 
     def over(self, state: Tensor) -> Tensor:
         return state[..., 0] == 0

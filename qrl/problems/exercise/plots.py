@@ -9,11 +9,11 @@ from torch import Tensor
 
 from qrl.agents.protocol import Estimating
 from qrl.benchmarks.binomial import exercise_region
-from qrl.config.job import Problem
 from qrl.contracts.option import Option
 from qrl.problems.exercise.benchmark.selection import one_asset
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.pricer import TrainedExerciser, as_learned, exercises
+from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.reports import exercise_plots as plots
 
 MOST_DATES = 100
@@ -21,7 +21,9 @@ POINTS = 800
 NAMES = {"max_call": "largest price", "basket_put": "mean price", "geometric_put": "geometric mean"}
 
 
-def draw(problem: Problem, env: ExerciseEnv, learned: TrainedExerciser) -> dict[str, Figure]:
+def draw(
+    problem: ExerciseProblem, env: ExerciseEnv, learned: TrainedExerciser
+) -> dict[str, Figure]:
     probe = Probe(problem, env, learned)
     agent, option = learned.spec.agent.name, one_asset(problem)
     name = NAMES.get(problem.env.payoff, "underlying") if env.market.assets > 1 else "spot"
@@ -53,7 +55,9 @@ def draw(problem: Problem, env: ExerciseEnv, learned: TrainedExerciser) -> dict[
 class Probe:
     """States like today's, with all the prices moved together."""
 
-    def __init__(self, problem: Problem, env: ExerciseEnv, learned: TrainedExerciser) -> None:
+    def __init__(
+        self, problem: ExerciseProblem, env: ExerciseEnv, learned: TrainedExerciser
+    ) -> None:
         assert isinstance(env.contract, Option)
         self.env, self.option, self.learned = env, env.contract, learned
         self.strike = problem.env.strike

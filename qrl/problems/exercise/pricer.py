@@ -23,6 +23,7 @@ from qrl.problems.exercise.evaluation.greeks import (
     with_exercise_today,
 )
 from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, extrapolated
+from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.runs.build import build_agent
 from qrl.runs.context import RunContext
 from qrl.runs.policies import TrainedPolicy
@@ -79,7 +80,9 @@ Vet = Callable[
 class Pricer:
     """`name` keeps the random numbers of one batch apart from those of another."""
 
-    def __init__(self, context: RunContext, problems: Sequence[Problem], name: str = "") -> None:
+    def __init__(
+        self, context: RunContext, problems: Sequence[ExerciseProblem], name: str = ""
+    ) -> None:
         self.context, self.problems, self.name = context, problems, name
         first, config, strikes = problems[0], context.config, [each.env.strike for each in problems]
         self.spec = TrainSpec(first.env, first.simulator, config.agent)

@@ -9,12 +9,12 @@ import torch
 
 from qrl.agents.protocol import Critic
 from qrl.benchmarks.binomial import tree_value
-from qrl.config.job import Problem
 from qrl.contracts.option import Option
 from qrl.errors import BadInput
 from qrl.problems.exercise.advice import exercise_now
 from qrl.problems.exercise.benchmark import selection
 from qrl.problems.exercise.pricer import Pricer, TrainedExerciser, exercises
+from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.problems.now import state_now
 from qrl.results.record import Result
 from qrl.results.reference import Reference
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 
 class ExerciseRunner(Runner[TrainedExerciser]):
+    problem: ExerciseProblem
+
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self.pricer = Pricer(context, [self.problem])
@@ -84,7 +86,7 @@ class ExerciseRunner(Runner[TrainedExerciser]):
         return draw(self.problem, self.pricer.evaluator.env, learned)
 
 
-def benchmark(problem: Problem, greeks: bool, levels: int) -> Reference:
+def benchmark(problem: ExerciseProblem, greeks: bool, levels: int) -> Reference:
     known = selection.reference(problem, levels)
     if not (greeks and known.name):
         return known
@@ -93,7 +95,9 @@ def benchmark(problem: Problem, greeks: bool, levels: int) -> Reference:
     )
 
 
-def described(problem: Problem, bounds: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
+def described(
+    problem: ExerciseProblem, bounds: dict[str, Any], metrics: dict[str, Any]
+) -> dict[str, Any]:
     """The fields of one contract's result."""
     contract, fields = problem.env, dict(bounds)
     dates, notes = len(contract.schedule(problem.simulator).times) - 1, []

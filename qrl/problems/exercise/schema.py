@@ -3,16 +3,19 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 from qrl.config.curves import SAME_TIME, refuse_disorder
 from qrl.config.envs import MOST_STEPS
 from qrl.config.fields import Number, checked, choice, number
+from qrl.config.job import Problem
 from qrl.config.options import PAYOFFS, OptionConfig, Schedule
 from qrl.config.simulators import Market
 from qrl.errors import BadInput
 
 DEFAULT_MATURITY, LONGEST_MATURITY = 1.0, 100
+
+Style = Literal["dates", "european", "continuous"]
 
 
 class ExerciseDates:
@@ -36,7 +39,7 @@ class ExerciseConfig(OptionConfig):
 
     maturity: float = number(0, LONGEST_MATURITY, optional=True)
     shaping: bool = choice(True, False)
-    exercise: str = choice("dates", "continuous", "european")
+    exercise: Style = choice("dates", "continuous", "european")
     dates: tuple[float, ...] | None = checked(ExerciseDates(), optional=True)
     lockout: float | None = number(0, LONGEST_MATURITY, optional=True)
 
@@ -171,3 +174,6 @@ class ExerciseConfig(OptionConfig):
         if market.one_factor and len(market.spots) == 1 and not PAYOFFS[self.payoff].contract:
             return ("stopping", "choices", "table")
         return ("stopping", "choices")
+
+
+ExerciseProblem = Problem[ExerciseConfig, Market]

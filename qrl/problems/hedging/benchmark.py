@@ -9,10 +9,9 @@ import numpy as np
 
 from qrl.benchmarks.binomial import Array, Vanilla, european
 from qrl.benchmarks.lattices import Chain, Lattice, Normal, prices
-from qrl.config.job import Problem
 from qrl.config.simulators import GbmConfig, Market, MarkovChainConfig
 from qrl.numerics.payoff import payoff
-from qrl.problems.hedging.schema import HedgingConfig
+from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
 from qrl.results.reference import Reference
 
 MOST_ENTROPIC_STEPS = 400
@@ -25,12 +24,12 @@ WIDER_CUT, WIDER_BET, WIDER_RANGE = 8.0, 2.0, 0.1
 USEFUL = 0.01  # the largest error of a benchmark, as a share of its value or of a typical option's
 
 
-def black_scholes(problem: Problem) -> float:
+def black_scholes(problem: HedgingProblem) -> float:
     return european(Vanilla.of(problem.env, problem.simulator)) * problem.env.strike
 
 
 @lru_cache(maxsize=64)
-def reference(problem: Problem) -> Reference:
+def reference(problem: HedgingProblem) -> Reference:
     contract, market = problem.env, problem.simulator
     beside = {"black_scholes": black_scholes(problem)}
     if contract.objective == "qlbs" and isinstance(market, MarkovChainConfig):

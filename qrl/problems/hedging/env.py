@@ -8,13 +8,12 @@ loss is the payoff plus the costs, less the gains.
 import torch
 from torch import Tensor
 
-from qrl.config.job import Problem
 from qrl.contracts.option import Option
 from qrl.contracts.protocol import Dates, Timeline
 from qrl.envs.contract_paths import market_of
 from qrl.envs.hedging import Hedger, Hedging, HedgingObservation, HedgingPolicy, follow
 from qrl.problems.hedging.game import HedgingGame
-from qrl.problems.hedging.schema import HedgingConfig
+from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
 
 # Learned positions close in on their starting rule above this multiple of the spot or the strike.
 # A lower one would bend ordinary hedges; a higher one leaves more to rare, huge prices.
@@ -22,9 +21,10 @@ TAPER_FROM = 2.0
 
 
 class HedgingEnv(Hedging):
+    problem: HedgingProblem
     config: HedgingConfig
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(self, problem: HedgingProblem, device: torch.device) -> None:
         self.problem, self.config, market = problem, problem.env, market_of(problem, device)
         config, schedule = self.config, self.config.schedule(problem.simulator)
         option = Option(config, market, Timeline.of([schedule], [config.strike], device), False)
@@ -50,7 +50,7 @@ class HedgingEnv(Hedging):
         self.band_scale = min(band, 1.0) + bet + 0.3 * self.steps**-0.5
 
     @classmethod
-    def build(cls, problem: Problem, device: torch.device) -> "HedgingEnv":
+    def build(cls, problem: HedgingProblem, device: torch.device) -> "HedgingEnv":
         return cls(problem, device)
 
     def view(self, need: str) -> "HedgingEnv | HedgingGame":
@@ -58,7 +58,7 @@ class HedgingEnv(Hedging):
             return HedgingGame(self.problem, self, continuous=need == "amounts")
         return self
 
-    def step_by_step(self, problem: Problem) -> HedgingGame:
+    def step_by_step(self, problem: HedgingProblem) -> HedgingGame:
         return HedgingGame(problem, self, continuous=True)
 
     @property

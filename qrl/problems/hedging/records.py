@@ -14,6 +14,7 @@ from qrl.agents.qlbs_dp import QlbsDp
 from qrl.agents.qlbs_fqi import QlbsFqi
 from qrl.config.agents import QlbsConfig
 from qrl.config.job import TrainSpec
+from qrl.config.simulators import HistoryConfig
 from qrl.data.history import PriceHistory
 from qrl.data.logs import HELD_OUT
 from qrl.envs.hedging import Hedger, Paths, hedge_of
@@ -24,6 +25,7 @@ from qrl.numerics.payoff import payoff
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation.objectives import Hedge
 from qrl.problems.hedging.evaluation.recorded import ask_on, backtest
+from qrl.problems.hedging.schema import HedgingConfig
 from qrl.runs.context import RunContext
 from qrl.runs.policies import TrainedHedger
 
@@ -101,10 +103,11 @@ def _part(context: RunContext, env: HedgingEnv, log: Any, held_out: bool) -> tup
 
 
 def backtested(
-    context: RunContext, spec: TrainSpec, history: PriceHistory, delta: Hedger
+    context: RunContext, spec: TrainSpec[HedgingConfig, HistoryConfig], delta: Hedger
 ) -> tuple[dict[str, float], str]:
     """Figures of a policy that is fitted to the earlier part alone, on the later part's windows."""
     market, contract, year = spec.simulator, spec.env, spec.simulator.days_a_year
+    history: PriceHistory = market.history
     span, later = market.most_steps(contract.maturity), len(history.returns) - history.split
     if later < 2 * span:
         return {}, f"No backtest: it takes {2 * span} held-out days, and the history has {later}."

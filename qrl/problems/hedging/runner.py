@@ -1,26 +1,21 @@
-"""The referee of a hedge."""
+"""Runs a hedging job: trains a hedger, values its ask, and adds the rules and the benchmark."""
 
 import math
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from qrl.agents.protocol import HedgePolicy, Policy
 from qrl.agents.qlbs import QlbsPolicy
+from qrl.config.job import TrainSpec
+from qrl.config.simulators import HistoryConfig
 from qrl.envs.hedging import Hedger, hedge_of
 from qrl.envs.protocol import Observation
 from qrl.errors import RunFailed
-from qrl.numerics.estimates import (
-    FEWEST_PATHS,
-    Array,
-    Estimate,
-    Progress,
-    SampleSize,
-    estimate,
-    student_975,
-)
+from qrl.numerics.estimates import FEWEST_PATHS, Array, Estimate, Progress, SampleSize, estimate
+from qrl.numerics.student import critical_t
 from qrl.problems.hedging import records
 from qrl.problems.hedging.advice import Advice, position_of
 from qrl.problems.hedging.benchmark import reference
@@ -28,6 +23,7 @@ from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation import objectives
 from qrl.problems.hedging.evaluation.checks import CheckedAsk, lead
 from qrl.problems.hedging.rules import Delta, WhalleyWilmott
+from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
 from qrl.problems.time_step import StepError, time_step_bias
 from qrl.results.agreement import DEVIATIONS
 from qrl.results.record import Result
@@ -56,6 +52,8 @@ RULES: dict[str, Hedger] = {"delta": Delta(), "whalley_wilmott": WhalleyWilmott(
 
 
 class HedgingRunner(Runner[TrainedHedger]):
+    problem: HedgingProblem
+
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
         self.env, self.strike = HedgingEnv(self.problem, context.device), self.problem.env.strike
@@ -108,8 +106,9 @@ class HedgingRunner(Runner[TrainedHedger]):
             if spec.view == "log" and isinstance(trained.policy, QlbsPolicy):
                 money["q_price"] = float(trained.policy.price)
         metrics = {name: figure * self.strike for name, figure in money.items()}
-        if (history := self.problem.simulator.history) and not self.saved:
-            tested, remark = records.backtested(context, spec, history, RULES["delta"])
+        if isinstance(self.problem.simulator, HistoryConfig) and not self.saved:
+            on_history = cast(TrainSpec[HedgingConfig, HistoryConfig], spec)
+            tested, remark = records.backtested(context, on_history, RULES["delta"])
             metrics, notes = metrics | tested, [*notes, remark]
         with context.stage("benchmark"):
             known = reference(self.problem)
@@ -119,7 +118,7 @@ class HedgingRunner(Runner[TrainedHedger]):
             found.mean * self.strike,
             math.hypot(found.stderr, env.rounding) * self.strike,
         )
-        half = student_975(found.paths - 1) * stderr
+        half = critical_t(found.paths - 1) * stderr
         first = position_of(learned, env, 0, env.start(1), 0.0)
         metrics |= {"initial_hedge": first, "paths": found.paths}
         notes += self._on_the_qlbs_ask(value, stderr, metrics, known)

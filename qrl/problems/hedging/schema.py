@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Self
 
 from qrl.config.fields import choice, number
+from qrl.config.job import Problem
 from qrl.config.options import OptionConfig
 from qrl.config.simulators import Market
 from qrl.errors import BadInput
@@ -74,3 +75,6 @@ class HedgingConfig(OptionConfig):
             "table": quadratic and local and market.one_factor,
         }
         return tuple(view for view, fits in offered.items() if fits)
+
+
+HedgingProblem = Problem[HedgingConfig, Market]

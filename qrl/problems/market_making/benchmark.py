@@ -3,14 +3,13 @@
 import numpy as np
 
 from qrl.benchmarks.binomial import Array
-from qrl.config.job import Problem
-from qrl.problems.market_making.schema import MarketMakingConfig
+from qrl.problems.market_making.schema import MarketMakingConfig, MarketMakingProblem
 from qrl.problems.sequential.exact import OrderTable
 from qrl.problems.trading.benchmark import _ascend, _earned
 from qrl.results.reference import Reference
 
 
-def reference(problem: Problem, rule: OrderTable | None = None) -> Reference:
+def reference(problem: MarketMakingProblem, rule: OrderTable | None = None) -> Reference:
     """The best value, or a rule's. `policy` is the inventories, and the first step's depths."""
     config: MarketMakingConfig = problem.env
     reach = min(config.max_inventory, config.steps + 10)

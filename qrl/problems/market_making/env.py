@@ -16,10 +16,9 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.job import Problem
 from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Rewards, Rollout, Sequential
-from qrl.problems.market_making.schema import MarketMakingConfig
+from qrl.problems.market_making.schema import MarketMakingConfig, MarketMakingProblem
 from qrl.simulators.brownian import Brownian
 
 WIDEST_START = 4  # typical inventories: wider would train on states that no policy reaches
@@ -54,10 +53,11 @@ def myopic_bids(config: MarketMakingConfig, costs: Tensor) -> Tensor:
 class MarketMakingEnv(Sequential):
     """The state is the inventory. An order is the bid's depth and the ask's."""
 
+    problem: MarketMakingProblem
     config: MarketMakingConfig
     actions, continuous, holding, jumps = 2, True, "inventory", True
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(self, problem: MarketMakingProblem, device: torch.device) -> None:
         super().__init__(problem, device)
         config, self.market = self.config, Brownian(problem.simulator)
         self.chance, self.most = config.arrival_rate * config.dt, config.max_inventory
@@ -117,7 +117,7 @@ class MarketMakingEnv(Sequential):
         return self.size[t]
 
     def potential(self, t: Dates, state: Tensor) -> Tensor:
-        # The unavoidable penalties are in the ledger's expected rewards, where they cancel exactly.
+        # The unavoidable penalties are in the expected rewards, where they cancel exactly.
         return self.earnings[t].expand_as(state[..., 0])
 
     def _entries(self, t: Dates, state: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from qrl.numerics.estimates import as_array
 from qrl.problems.market_making.benchmark import reference
 from qrl.problems.market_making.env import MarketMakingEnv
+from qrl.problems.market_making.schema import MarketMakingProblem
 from qrl.problems.sequential.exact import OrderTable
 from qrl.problems.sequential.plots import beside_optimum
 from qrl.problems.sequential.runner import SequentialRunner
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class MarketMakingRunner(SequentialRunner):
+    problem: MarketMakingProblem
+
     def optimum(self) -> Reference:
         return reference(self.problem)
 

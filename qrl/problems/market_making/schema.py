@@ -5,12 +5,13 @@ from typing import Self
 
 from qrl.config.envs import MOST_STEPS, EnvConfig
 from qrl.config.fields import choice, count, number
-from qrl.config.simulators import SimulatorConfig
+from qrl.config.job import Problem
+from qrl.config.simulators import BrownianConfig, SimulatorConfig
 from qrl.errors import BadInput
 
 
 @dataclass(frozen=True)
-class MarketMakingConfig(EnvConfig):
+class MarketMakingConfig(EnvConfig[SimulatorConfig]):
     takes = "mid"
 
     arrival_rate: float = number(1e-9, 1e9)
@@ -36,3 +37,6 @@ class MarketMakingConfig(EnvConfig):
 
     def offers(self, market: SimulatorConfig) -> tuple[str, ...]:
         return ("amounts", "quotes")
+
+
+MarketMakingProblem = Problem[MarketMakingConfig, BrownianConfig]

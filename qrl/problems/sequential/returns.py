@@ -15,7 +15,7 @@ ROUNDING = 1e-6  # of a value, in single precision
 
 
 def totals(env: Sequential, played: Rollout, weight: Tensor | float = 1.0) -> Tensor:
-    """For each path: the value, with its luck taken out, and then the FIGURES as they fell."""
+    """For each path: the return less its control variate, and then the realised FIGURES."""
     rewards, none = played.rewards, torch.zeros_like(played.rewards.profit)
     value = discounted((rewards.expected_reward * weight).double(), env.gamma)
     steps = rewards.profit, rewards.profit - rewards.costs, none + rewards.traded

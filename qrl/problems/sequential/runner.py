@@ -1,4 +1,4 @@
-"""The referee of any problem that is played step by step."""
+"""Runs any problem that is played step by step: trains a policy, values it and benchmarks it."""
 
 import math
 from functools import partial
@@ -10,14 +10,8 @@ import torch
 from qrl.agents.protocol import Policy
 from qrl.envs.sequential import Decide, Rollout, Sequential, SequentialObservation
 from qrl.errors import RunFailed
-from qrl.numerics.estimates import (
-    FEWEST_PATHS,
-    Estimate,
-    SampleSize,
-    as_array,
-    estimate,
-    student_975,
-)
+from qrl.numerics.estimates import FEWEST_PATHS, Estimate, SampleSize, as_array, estimate
+from qrl.numerics.student import critical_t
 from qrl.problems.sequential.exact import OrderTable
 from qrl.problems.sequential.returns import Returns, over_record
 from qrl.results.agreement import CONTRADICTION, DEVIATIONS
@@ -103,7 +97,7 @@ class SequentialRunner(Runner[TrainedSequential]):
             metrics["shortfall"] = known.value - exact
             notes += self._shortfall_notes(known, exact, tolerance)
         value = self.sign * found.mean or 0.0  # and never -0
-        half = student_975(found.paths - 1) * found.stderr
+        half = critical_t(found.paths - 1) * found.stderr
         metrics |= {
             "training_value": self.sign * trained.mean,
             "training_value_stderr": trained.stderr,
@@ -144,7 +138,7 @@ class SequentialRunner(Runner[TrainedSequential]):
             return
         start = self.env.draw(1, self.context.stream("start"), False)[0]
         rounding = ROUNDING * (abs(exact) + float(self.env.scale(0, start)))
-        deviations = CONTRADICTION * student_975(found.paths - 1) / 1.96
+        deviations = CONTRADICTION * critical_t(found.paths - 1) / 1.96
         if abs(found.mean - exact) > deviations * found.stderr + rounding:
             raise RunFailed(
                 f"{found.paths:,} paths give {found.mean:.6g} +- {found.stderr:.2g}, "

@@ -3,17 +3,16 @@
 import numpy as np
 
 from qrl.benchmarks.binomial import Array
-from qrl.config.job import Problem
 from qrl.config.simulators import RegimeConfig
 from qrl.problems.sequential.exact import OrderTable
-from qrl.problems.trading.schema import TradingConfig
+from qrl.problems.trading.schema import TradingConfig, TradingProblem
 from qrl.results.reference import Reference
 
 MOST_WORK = 3e9
 PUSHES, SIGNALS = 401, 61
 
 
-def reference(problem: Problem, rule: OrderTable | None = None) -> Reference:
+def reference(problem: TradingProblem, rule: OrderTable | None = None) -> Reference:
     """Value iteration, for a trader who sees the regime, and the imbalance if the agent does.
 
     With a `rule`, which is given (position, push, regime), it is that rule's value.

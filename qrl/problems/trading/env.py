@@ -15,7 +15,7 @@ from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import Problem
 from qrl.contracts.protocol import Dates
 from qrl.envs.sequential import Rewards, Rollout, Sequential
-from qrl.problems.trading.schema import TradingConfig
+from qrl.problems.trading.schema import TradingConfig, TradingProblem
 from qrl.simulators.changes import LAGS, PriceTape
 from qrl.simulators.regime import Regime
 
@@ -29,9 +29,10 @@ DEAREST = 30
 class TradingEnv(Sequential):
     """The state is (position, push, regime, imbalance, the recent changes)."""
 
+    problem: TradingProblem
     config: TradingConfig
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(self, problem: TradingProblem, device: torch.device) -> None:
         super().__init__(problem, device)
         config, model = self.config, SIMULATORS[problem.simulator.name].load()
         self.market: Any = model.moves(problem.simulator, "imbalance" in config.observe, device)

@@ -12,6 +12,7 @@ from qrl.problems.sequential.plots import beside_optimum
 from qrl.problems.sequential.runner import SequentialRunner
 from qrl.problems.trading.benchmark import reference
 from qrl.problems.trading.env import POSITION, REGIME, TradingEnv
+from qrl.problems.trading.schema import TradingProblem
 from qrl.results.reference import Reference
 from qrl.runs.context import RunContext
 from qrl.runs.policies import TrainedSequential
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class TradingRunner(SequentialRunner):
+    problem: TradingProblem
+
     env: TradingEnv
     train_env: TradingEnv
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from qrl.config.envs import MOST_STEPS, EnvConfig
 from qrl.config.fields import Subset, checked, choice, count, number
+from qrl.config.job import Problem
 from qrl.config.simulators import SimulatorConfig
 from qrl.errors import BadInput
 from qrl.problems.sequential.impact import refuse_free_profit
@@ -13,7 +14,7 @@ OBSERVABLE = ("regime", "position", "returns", "time", "imbalance")
 
 
 @dataclass(frozen=True)
-class TradingConfig(EnvConfig):
+class TradingConfig(EnvConfig[SimulatorConfig]):
     takes = "moves"
     fixed = ("steps", "max_position", "observe")
 
@@ -44,3 +45,6 @@ class TradingConfig(EnvConfig):
         # A table has a row for each date, and a cell for each regime and position.
         countable = not self.impact_decay and set(self.observe) <= {"regime", "position", "time"}
         return ("choices", *["table"] * (countable and "time" in self.observe))
+
+
+TradingProblem = Problem[TradingConfig, SimulatorConfig]

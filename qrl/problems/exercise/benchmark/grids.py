@@ -17,10 +17,9 @@ from qrl.config.options import Schedule
 from qrl.config.simulators import GbmConfig, HestonConfig, Market, SabrConfig
 from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import meshes
-from qrl.problems.exercise.schema import ExerciseConfig
+from qrl.problems.exercise.schema import ExerciseConfig, Style
 from qrl.results.reference import Unavailable
 
-Style = Literal["dates", "european", "continuous"]
 # Two more Europeans check a grid. The control also holds a worthless right to exercise: a
 # two-factor scheme can undershoot, and any such right turns that into value. The other is on
 # SABR's price axis alone, with no vol of vol.

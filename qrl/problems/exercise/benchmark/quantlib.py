@@ -14,8 +14,8 @@ import QuantLib as ql
 from qrl.benchmarks.binomial import Vanilla
 from qrl.config.simulators import HestonConfig, Market, SabrConfig
 from qrl.problems.exercise.benchmark import europeans, meshes
-from qrl.problems.exercise.benchmark.grids import UNSTABLE, Run, Style, solve
-from qrl.problems.exercise.schema import ExerciseConfig
+from qrl.problems.exercise.benchmark.grids import UNSTABLE, Run, solve
+from qrl.problems.exercise.schema import ExerciseConfig, Style
 from qrl.results.reference import Unavailable
 
 DAYS, TODAY = ql.Actual360(), ql.Date(1, 1, 2000)

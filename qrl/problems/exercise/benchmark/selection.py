@@ -16,15 +16,14 @@ from qrl.errors import BadInput
 from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import europeans, sensitivities
 from qrl.problems.exercise.benchmark.continuous import lognormal, never_early
-from qrl.problems.exercise.benchmark.grids import Style
 from qrl.problems.exercise.benchmark.quantlib import converged, finite_differences
-from qrl.problems.exercise.schema import ExerciseConfig
+from qrl.problems.exercise.schema import ExerciseConfig, ExerciseProblem, Style
 from qrl.results.reference import Reference, Unavailable
 
 LEVELS = 250_000  # of the tree
 
 
-def _unknown(problem: Problem) -> str:
+def _unknown(problem: ExerciseProblem) -> str:
     """Why no method applies, if none does. A plugin may extend a known model's schema."""
     if not PAYOFFS[problem.env.payoff].built_in:
         return f"none is known for env.payoff={problem.env.payoff}"
@@ -33,13 +32,13 @@ def _unknown(problem: Problem) -> str:
     return ""
 
 
-def one_asset(problem: Problem) -> Vanilla | None:
+def one_asset(problem: ExerciseProblem) -> Vanilla | None:
     """The plain option that the problem amounts to, if there is one."""
     plain = _plain(problem)
     return Vanilla.of(*plain) if plain else None
 
 
-def _plain(problem: Problem) -> tuple[ExerciseConfig, GbmConfig] | None:
+def _plain(problem: ExerciseProblem) -> tuple[ExerciseConfig, GbmConfig] | None:
     """The same, as a put or a call and its market: one lognormal asset, with no cash dividends."""
     contract, market = problem.env, problem.simulator
     if not isinstance(market, GbmConfig) or _unknown(problem):
@@ -79,14 +78,14 @@ def _geometric_mean(market: GbmConfig, maturity: float) -> GbmConfig:
     )
 
 
-def heston_european(problem: Problem) -> float:
+def heston_european(problem: ExerciseProblem) -> float:
     """The European value under Heston's model, by a Fourier integral. Raises Unavailable."""
     if not isinstance(problem.simulator, HestonConfig):
         raise Unavailable(f"simulator={problem.simulator.name} is not Heston's model")
     return europeans.heston(problem.env, problem.simulator) * problem.env.strike
 
 
-def continuous_exercise(problem: Problem) -> float:
+def continuous_exercise(problem: ExerciseProblem) -> float:
     """The value with exercise at any time after the lockout, if any. Raises Unavailable."""
     if problem.env.dates or problem.env.exercise == "european":
         raise Unavailable("the contract allows exercise on its own dates alone")
@@ -100,7 +99,7 @@ def continuous_exercise(problem: Problem) -> float:
 
 
 @lru_cache(maxsize=64)
-def reference(problem: Problem, levels: int = LEVELS) -> Reference:
+def reference(problem: ExerciseProblem, levels: int = LEVELS) -> Reference:
     """The benchmark, which is within its error of the truth, or the reason that there is none."""
     contract, market = problem.env, problem.simulator
     if plain := _plain(problem):
@@ -115,14 +114,14 @@ def reference(problem: Problem, levels: int = LEVELS) -> Reference:
     if why := _unknown(problem):
         return Reference(why=why)
     if isinstance(market, MarkovChainConfig):
-        found = _on_chain(problem)
+        found = _on_chain(problem.env, market)
         if contract.exercise != "continuous":
             return found
         return Reference(beside=found.beside, why="a chain has no continuous limit")
     return _by_finite_differences(problem)
 
 
-def _floor(problem: Problem) -> float:
+def _floor(problem: ExerciseProblem) -> float:
     """What exercising a one-asset option today pays, or 0 if that is not allowed."""
     return Vanilla.of(problem.env, problem.simulator).floor * problem.env.strike
 
@@ -151,7 +150,7 @@ def _lognormal(contract: ExerciseConfig, market: GbmConfig, levels: int) -> Refe
     return Reference("continuous_exercise", value, error, beside | {"continuous_exercise": value})
 
 
-def _by_finite_differences(problem: Problem) -> Reference:
+def _by_finite_differences(problem: ExerciseProblem) -> Reference:
     """The figures beside the benchmark are left out where they cannot be trusted."""
     contract, market, style = problem.env, problem.simulator, problem.env.exercise
     beside = {}
@@ -175,7 +174,7 @@ def _by_finite_differences(problem: Problem) -> Reference:
     return replace(found, beside=beside)
 
 
-def _on_grids(problem: Problem, style: Style, refine: bool = True) -> Reference:
+def _on_grids(problem: ExerciseProblem, style: Style, refine: bool = True) -> Reference:
     """Today's value. Raises Unavailable."""
     contract, market, strike = problem.env, problem.simulator, problem.env.strike
     if isinstance(market, HestonConfig) and style == "european":
@@ -194,14 +193,13 @@ def _on_grids(problem: Problem, style: Style, refine: bool = True) -> Reference:
     return Reference("finite_differences", max(value * strike, floor), error * strike)
 
 
-def _by_fourier(problem: Problem) -> Reference:
+def _by_fourier(problem: ExerciseProblem) -> Reference:
     value = heston_european(problem)
     error = 10 * europeans.FOURIER_TOLERANCE * (problem.env.strike + value)
     return Reference("fourier", value, error)
 
 
-def _on_chain(problem: Problem) -> Reference:
-    contract, market = problem.env, problem.simulator
+def _on_chain(contract: ExerciseConfig, market: MarkovChainConfig) -> Reference:
     chain, (times, _, exercisable) = Chain(contract, market), contract.schedule(market)
     value = held = payoff(contract.sign, prices(contract, market, chain, contract.steps))
     for t in reversed(range(contract.steps)):
@@ -213,7 +211,7 @@ def _on_chain(problem: Problem) -> Reference:
     return Reference("value_iteration", best, beside={"european": plain})
 
 
-def greeks(problem: Problem, levels: int = LEVELS // 4) -> dict[str, float]:
+def greeks(problem: ExerciseProblem, levels: int = LEVELS // 4) -> dict[str, float]:
     """The benchmark's Greeks, with the problem's kind of exercise: those that can be trusted."""
     contract, market = problem.env, problem.simulator
     if len(market.spots) > 1 or _unknown(problem):
@@ -233,7 +231,7 @@ def greeks(problem: Problem, levels: int = LEVELS // 4) -> dict[str, float]:
         return {}
 
 
-def _quoted_value(problem: Problem) -> float:
+def _quoted_value(problem: ExerciseProblem) -> float:
     """What a market quotes: a European option, or else one with continuous exercise."""
     if problem.env.exercise != "european":
         return continuous_exercise(problem)
@@ -242,7 +240,7 @@ def _quoted_value(problem: Problem) -> float:
     return _on_grids(problem, "european").value
 
 
-def implied_vol(problem: Problem, quote: float) -> float:
+def implied_vol(problem: ExerciseProblem, quote: float) -> float:
     """The vol at which the option is worth the quote. Raises BadInput.
 
     Unless it is European, it is taken to allow exercise at any time after its lockout.

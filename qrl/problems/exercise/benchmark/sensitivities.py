@@ -9,11 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from qrl.benchmarks.binomial import Vanilla, holding_value
-from qrl.config.job import Problem
 from qrl.config.simulators import Market
 from qrl.problems.exercise.benchmark.continuous import by_formula, never_early
-from qrl.problems.exercise.benchmark.grids import Held, Style, solve
+from qrl.problems.exercise.benchmark.grids import Held, solve
 from qrl.problems.exercise.benchmark.quantlib import converged
+from qrl.problems.exercise.schema import ExerciseProblem, Style
 from qrl.results.reference import Unavailable
 
 BUMP = 0.004  # of the vol or the deviation: a larger one has more bias, a smaller more rounding
@@ -26,7 +26,7 @@ LEFT_OVER = 0.01  # of what exercise earns: less would take rounding for the bou
 FIRST_LEVELS, MOST_LEVELS = 40, 4_000_000
 
 
-def on_tree(problem: Problem, levels: int) -> dict[str, float]:
+def on_tree(problem: ExerciseProblem, levels: int) -> dict[str, float]:
     """With exercise on the option's dates. Raises Unavailable."""
     option = Vanilla.of(problem.env, problem.simulator)
     levels = max(levels, math.ceil(FIRST_LEVELS * max(len(option.dates), 1 / option.first_share)))
@@ -38,7 +38,7 @@ def on_tree(problem: Problem, levels: int) -> dict[str, float]:
     )
 
 
-def by_bumped_formula(problem: Problem) -> dict[str, float]:
+def by_bumped_formula(problem: ExerciseProblem) -> dict[str, float]:
     """With continuous or European exercise, where a formula gives the value.
 
     Raises Unavailable.
@@ -64,7 +64,7 @@ def by_bumped_formula(problem: Problem) -> dict[str, float]:
     return _greeks(problem, held, lambda bumped: by_formula(contract, bumped)[0])
 
 
-def on_grids(problem: Problem, style: Style) -> dict[str, float]:
+def on_grids(problem: ExerciseProblem, style: Style) -> dict[str, float]:
     """Those that have settled on the two finest grids. Raises Unavailable."""
     contract, market = problem.env, problem.simulator
 
@@ -100,7 +100,9 @@ def _theta(market: Market, held: Held) -> float:
     return interest - market.growths[0] * held.slope - diffusion
 
 
-def _greeks(problem: Problem, held: Held, value_in: Callable[[Market], float]) -> dict[str, float]:
+def _greeks(
+    problem: ExerciseProblem, held: Held, value_in: Callable[[Market], float]
+) -> dict[str, float]:
     """In currency, from the value of holding today and that value in a bumped market."""
     contract, market, strike = problem.env, problem.simulator, problem.env.strike
     spot, vol, years = market.spots[0], market.typical_vol(0), contract.maturity

@@ -17,8 +17,8 @@ from qrl.numerics.estimates import (
     SampleSize,
     as_array,
     estimate,
-    student_975,
 )
+from qrl.numerics.student import critical_t
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.evaluation.bounds import (
     Decision,
@@ -223,7 +223,7 @@ class Evaluator:
         bounds = {"value": value, "stderr": np.where(at_once, 0, error)}
         if gap:
             upper, stderr = held.mean + gap.mean, np.hypot(held.stderr, gap.stderr)
-            quantile = student_975(min(held.paths, gap.paths) - 1)
+            quantile = critical_t(min(held.paths, gap.paths) - 1)
             low = np.maximum(held.mean - quantile * held.stderr - holding.allowance, intrinsic)
             bounds |= {
                 "upper": np.maximum(upper, intrinsic),
