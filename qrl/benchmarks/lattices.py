@@ -7,7 +7,8 @@ import numpy as np
 
 from qrl.benchmarks.binomial import Array
 from qrl.config.options import OptionConfig
-from qrl.config.simulators import Market, MarkovChainConfig
+from qrl.config.price_models import MarkovChainConfig
+from qrl.config.simulators import Market
 
 DEVIATIONS = 6.5
 

@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
-from qrl.config import agents, simulators
+from qrl.config import agents, price_models, simulators
 
 # The ways in which an env can show itself to an agent, and what an agent that needs one needs.
 VIEWS = {
@@ -73,11 +73,11 @@ ENVS = {
 SIMULATORS = {
     name: Entry(schema, f"qrl.simulators.{name}:{name.title().replace('_', '')}", about)
     for name, schema, about in [
-        ("gbm", simulators.GbmConfig, "geometric Brownian motion, on one asset or many"),
-        ("heston", simulators.HestonConfig, "a variance that reverts to its mean"),
-        ("sabr", simulators.SabrConfig, "a lognormal vol, and absorption at zero"),
-        ("markov_chain", simulators.MarkovChainConfig, "gbm on a finite set of states"),
-        ("history", simulators.HistoryConfig, "GARCH, fitted to a file of daily prices"),
+        ("gbm", price_models.GbmConfig, "geometric Brownian motion, on one asset or many"),
+        ("heston", price_models.HestonConfig, "a variance that reverts to its mean"),
+        ("sabr", price_models.SabrConfig, "a lognormal vol, and absorption at zero"),
+        ("markov_chain", price_models.MarkovChainConfig, "gbm on a finite set of states"),
+        ("history", price_models.HistoryConfig, "GARCH, fitted to a file of daily prices"),
         ("regime", simulators.RegimeConfig, "price changes whose mean follows a Markov chain"),
         ("brownian", simulators.BrownianConfig, "a mid price that is a random walk"),
     ]

@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 from qrl.config.catalogue import ENVS
 from qrl.config.fields import flatten, parse, plain, spell
 from qrl.config.job import JobConfig, TrainSpec
-from qrl.config.simulators import HistoryConfig
+from qrl.config.price_models import HistoryConfig
 from qrl.errors import BadInput
-from qrl.results.folder import POLICY, reading
+from qrl.results.folder import POLICY, SPEC, reading
 
 # These say where a history was read from. It is the prices themselves that are compared.
 SOURCE_KEYS = ("simulator.file", "simulator.column", "simulator.since")
@@ -32,9 +32,7 @@ class SavedPolicy:
     def read(cls, folder: Path) -> "SavedPolicy":
         with reading(folder / POLICY, SafetensorError), safe_open(folder / POLICY, "np") as file:
             record = json.loads(file.metadata()["record"])
-            return cls(
-                folder, flatten(plain(parse(TrainSpec, record["lesson"]))), record["history"]
-            )
+            return cls(folder, flatten(plain(parse(TrainSpec, record[SPEC]))), record["history"])
 
     def refuse_other_decisions(self, values: dict[str, Any]) -> None:
         """In any market, a policy keeps its dates, actions, observations and agent."""

@@ -15,7 +15,7 @@ from qrl.data.history import PriceHistory
 from qrl.envs.hedging import HedgeView
 from qrl.envs.protocol import Observation
 from qrl.envs.sequential import Sequential, SequentialObservation
-from qrl.results.folder import reading
+from qrl.results.folder import SPEC, reading
 from qrl.results.record import FORMAT
 from qrl.runs.build import build_agent, build_env
 from qrl.runs.tensor_files import read_tensors, write_tensors
@@ -46,7 +46,7 @@ class TrainedPolicy(Generic[EnvT, PolicyT]):
     def save(self, path: Path) -> None:
         history = self.spec.simulator.history
         record = {
-            "lesson": plain(self.spec),
+            SPEC: plain(self.spec),
             "history": history and history.csv(),
             "is_rule": self.is_rule,
             "format": self.format,
@@ -57,7 +57,7 @@ class TrainedPolicy(Generic[EnvT, PolicyT]):
     def load(cls, path: Path, device: torch.device) -> Self:
         saved, record = read_tensors(path, device)
         with reading(path):
-            spec = parse(TrainSpec, record["lesson"])
+            spec = parse(TrainSpec, record[SPEC])
             if record["history"]:
                 market = replace(spec.simulator, history=PriceHistory.from_csv(record["history"]))
                 spec = replace(spec, simulator=market)

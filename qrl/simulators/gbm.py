@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from qrl.config.simulators import GbmConfig, Market
+from qrl.config.price_models import GbmConfig
+from qrl.config.simulators import Market
 from qrl.simulators.curves import Curve
 from qrl.simulators.protocol import Simulator, double
 from qrl.simulators.regime import Regime

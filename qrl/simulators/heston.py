@@ -13,7 +13,8 @@ from functools import partial
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import HestonConfig, Market
+from qrl.config.price_models import HestonConfig
+from qrl.config.simulators import Market
 from qrl.numerics.bridge import count_parts, spread_over_parts
 from qrl.simulators.protocol import Simulator, double
 from qrl.simulators.state import State

@@ -12,7 +12,8 @@ from itertools import pairwise
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import HistoryConfig, Market
+from qrl.config.price_models import HistoryConfig
+from qrl.config.simulators import Market
 from qrl.errors import BadInput
 from qrl.numerics.bridge import spread_over_parts
 from qrl.simulators.changes import LAGS, PriceTape

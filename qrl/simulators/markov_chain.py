@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import Market, MarkovChainConfig
+from qrl.config.price_models import MarkovChainConfig
+from qrl.config.simulators import Market
 from qrl.simulators.protocol import Simulator, double
 from qrl.simulators.state import State
 

@@ -18,7 +18,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Generator, Tensor
 
-from qrl.config.simulators import Market, SabrConfig
+from qrl.config.price_models import SabrConfig
+from qrl.config.simulators import Market
 from qrl.numerics.bridge import count_parts, lean_towards, spread_over_parts
 from qrl.simulators.protocol import Simulator, double
 from qrl.simulators.state import State

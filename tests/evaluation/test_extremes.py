@@ -9,7 +9,7 @@ import torch
 import qrl
 from qrl import plugins
 from qrl.config.catalogue import SIMULATORS, Entry
-from qrl.config.simulators import GbmConfig
+from qrl.config.price_models import GbmConfig
 from qrl.problems.exercise.evaluation.bounds import PolicyValue
 from qrl.problems.exercise.evaluation.sampling import Walker
 from qrl.problems.time_step import StepError, time_step_bias

@@ -9,7 +9,8 @@ import numpy as np
 
 from qrl.benchmarks.binomial import Array, Vanilla, european
 from qrl.benchmarks.lattices import Chain, Lattice, Normal, prices
-from qrl.config.simulators import GbmConfig, Market, MarkovChainConfig
+from qrl.config.price_models import GbmConfig, MarkovChainConfig
+from qrl.config.simulators import Market
 from qrl.numerics.payoff import payoff
 from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
 from qrl.results.reference import Reference

@@ -14,7 +14,7 @@ from qrl.agents.qlbs_dp import QlbsDp
 from qrl.agents.qlbs_fqi import QlbsFqi
 from qrl.config.agents import QlbsConfig
 from qrl.config.job import TrainSpec
-from qrl.config.simulators import HistoryConfig
+from qrl.config.price_models import HistoryConfig
 from qrl.data.history import PriceHistory
 from qrl.data.logs import HELD_OUT
 from qrl.envs.hedging import Hedger, Paths, hedge_of

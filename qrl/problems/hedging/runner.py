@@ -10,7 +10,7 @@ import numpy as np
 from qrl.agents.protocol import HedgePolicy, Policy
 from qrl.agents.qlbs import QlbsPolicy
 from qrl.config.job import TrainSpec
-from qrl.config.simulators import HistoryConfig
+from qrl.config.price_models import HistoryConfig
 from qrl.envs.hedging import Hedger, hedge_of
 from qrl.envs.protocol import Observation
 from qrl.errors import RunFailed

@@ -7,7 +7,8 @@ import numpy as np
 
 from qrl.benchmarks.binomial import Array, Vanilla, european
 from qrl.config.options import OptionConfig
-from qrl.config.simulators import HestonConfig, Market, SabrConfig
+from qrl.config.price_models import HestonConfig, SabrConfig
+from qrl.config.simulators import Market
 from qrl.problems.exercise.benchmark.meshes import between
 from qrl.problems.exercise.schema import ExerciseConfig
 from qrl.results.reference import Unavailable

@@ -14,7 +14,8 @@ import QuantLib as ql
 
 from qrl.benchmarks.binomial import Array
 from qrl.config.options import Schedule
-from qrl.config.simulators import GbmConfig, HestonConfig, Market, SabrConfig
+from qrl.config.price_models import GbmConfig, HestonConfig, SabrConfig
+from qrl.config.simulators import Market
 from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import meshes
 from qrl.problems.exercise.schema import ExerciseConfig, Style

@@ -13,7 +13,8 @@ import numpy as np
 
 from qrl.benchmarks.binomial import Array
 from qrl.config.options import Schedule
-from qrl.config.simulators import HestonConfig, Market, SabrConfig
+from qrl.config.price_models import HestonConfig, SabrConfig
+from qrl.config.simulators import Market
 from qrl.problems.exercise.schema import ExerciseConfig
 
 # Cells at size 1. More are more accurate, and the time grows as their product.

@@ -12,7 +12,8 @@ from functools import lru_cache
 import QuantLib as ql
 
 from qrl.benchmarks.binomial import Vanilla
-from qrl.config.simulators import HestonConfig, Market, SabrConfig
+from qrl.config.price_models import HestonConfig, SabrConfig
+from qrl.config.simulators import Market
 from qrl.problems.exercise.benchmark import europeans, meshes
 from qrl.problems.exercise.benchmark.grids import UNSTABLE, Run, solve
 from qrl.problems.exercise.schema import ExerciseConfig, Style

@@ -11,7 +11,7 @@ from qrl.benchmarks.binomial import Vanilla, european, extrapolated
 from qrl.benchmarks.lattices import Chain, prices
 from qrl.config.job import Problem
 from qrl.config.options import LARGEST_TOTAL_VOL, PAYOFFS
-from qrl.config.simulators import GbmConfig, HestonConfig, MarkovChainConfig
+from qrl.config.price_models import GbmConfig, HestonConfig, MarkovChainConfig
 from qrl.errors import BadInput
 from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import europeans, sensitivities
