@@ -125,7 +125,10 @@ def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
     chance = CHANCE * option.vol * math.sqrt(maturity) / sizes[0] * max(crowding, 1)
     if (np.diff(option.integrals().variance) < option.vol**2 * maturity / sizes[0]).any():
         chance *= 2  # the corners of two dates with no level between them are not smoothed apart
-    scale = max(fine, math.exp(-option.integrals().rate.min()), 1)
+    largest = math.exp(-option.integrals().rate.min())  # that the strike comes to, in today's money
+    if option.sign > 0:  # a call's corners are worth no more than the share either
+        largest = min(largest, option.spot * math.exp(-option.integrals().dividend.min()))
+    scale = max(fine, largest, 1)
     error = abs(correction) + scale * (chance + 1e-9)
     held, floor = fine + correction, option.floor
     return (floor, 0.0) if held + error < floor else (max(held, floor), error)

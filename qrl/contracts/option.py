@@ -117,6 +117,20 @@ class Option(Contract):
         slope = torch.where(obs.payoff > 0, self.sign * obs.price * obs.discount, 0)
         return slope[..., None] * self.underlying.weights(obs.named)
 
+    def cost_of_waiting(self) -> Tensor | None:
+        if not self.underlying.lognormal:
+            return None
+        starts, timeline = self.times[:-1], self.timeline
+        interest = self.market.rates.over(starts, self.dt)
+        paid_out = self.underlying.paid_out(starts, self.dt)
+        forgone = (self.sign * paid_out).relu() + (-self.sign * interest).relu()
+        cost = forgone / self.dt.clamp_min(1e-12)
+        if timeline.exercisable is not None:
+            cost = cost.where(timeline.exercisable[:-1] & timeline.exercisable[1:], torch.inf)
+        if timeline.cash is not None and self.sign > 0:
+            cost = cost.where(timeline.cash[:-1] == 0, torch.inf)
+        return torch.cat([cost, torch.full_like(cost[:1], torch.inf)])
+
     def orient(self, noise: Tensor) -> Tensor:
         return self.underlying.orient(noise)
 

@@ -118,6 +118,13 @@ class Contract(ABC):
         """The slope of the discounted payoff in each log price, where there is a closed form."""
         return None
 
+    def cost_of_waiting(self) -> Tensor | None:
+        """At each date, about the most that putting exercise off to the next can lose, a year.
+
+        It is 0 where waiting is surely as good, and infinite where no rate bounds the loss.
+        """
+        return None
+
     def rounding(self) -> float:
         """About how much of the strike single precision may lose along a path."""
         market, today = self.market, self.times[0]

@@ -38,6 +38,16 @@ def test_deltas_error_holds_the_true_delta(price, case):
     assert found["delta_stderr"] < 0.002
 
 
+@pytest.mark.parametrize(("rate", "loosest"), [(0, 1), (-0.0005, 15)])
+def test_rho_is_right_where_waiting_costs_next_to_nothing(price, rate, loosest):
+    result = price(
+        "agent=lsm greeks=true env.payoff=call simulator.spot=2900 env.strike=2800 env.steps=28 "
+        f"env.maturity=0.0767 simulator.rate={rate} simulator.cash_dividends=[[0.074,40]]"
+    )
+    rho, error = result.metrics["rho"], result.metrics["rho_stderr"]
+    assert abs(rho - result.benchmark.metrics["rho"]) < 3.3 * error < 3.3 * loosest
+
+
 def test_the_greeks_are_the_options_even_where_the_policy_is_bad(price):
     run = price("agent.transitions=20 env.steps=6 greeks=true")
     assert run.metrics["shortfall"] > 0.05

@@ -25,7 +25,7 @@ from qrl.numerics.estimates import (
     estimate,
     mean_and_error,
 )
-from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.env import ExerciseEnv, Observation
 from qrl.problems.exercise.evaluation.bounds import Decision, Martingale, PolicyValue
 from qrl.problems.exercise.evaluation.interval import HoldingValue, nearness
 from qrl.problems.exercise.evaluation.replay import Bump, Replayed, Timing
@@ -212,7 +212,14 @@ class Greeks:
             deltas = DELTA_TOLERANCE / 3 * self.spots if "delta" in names else []
             return np.stack([*map(self._wanted, bumps, mean), *deltas])
 
-        replayed = Replayed(env, self.critic.act, [*bumps.values(), *each_asset])
+        waiting = env.contract.cost_of_waiting()
+
+        def exercises(obs: Observation) -> Tensor:
+            """Where waiting costs nothing, a critic may exercise at no loss and yet tilt rho."""
+            stops = self.critic.act(obs)
+            return stops if waiting is None else stops.where(waiting[obs.t] > 0, 0)
+
+        replayed = Replayed(env, exercises, [*bumps.values(), *each_asset])
         found = estimate(replayed, SampleSize(FEWEST_PATHS, self.most, wanted), rng, progress)
 
         # The fixed dates lose c x^2 / 2 when a parameter moves by x from where they are best. So
@@ -221,7 +228,11 @@ class Greeks:
         years, width = _each(self.maturity), np.maximum(_each(self.deviation), 1e-4)
         premium = self.value - _each(env.today()[1]) if env.contract.controlled else self.value / 4
         tilt = np.sqrt(2 * self.gap * (abs(premium) + self.gap))
-        carry = np.clip(2 * _each(env.contract.premium.expand_as(none)), 1e-3, width)
+        # The less that waiting costs on some date, the less that date's boundary is pinned down.
+        income = 2 * env.contract.premium.expand_as(none)
+        if waiting is not None:
+            income = income.minimum(waiting.where(waiting > 0, torch.inf).amin(0) * self.maturity)
+        carry = np.clip(_each(income), 1e-3, width)
         biases = {"vega": 2 * tilt * years**0.5 / width, "rho": tilt * years / carry}
         figures: Figures = {}
         for row, (name, each) in enumerate(bumps.items()):
