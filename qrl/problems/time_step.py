@@ -6,6 +6,7 @@ difference is far quieter than either. A scheme of first order or better loses a
 its bias when its step is halved, so twice the difference bounds it.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -22,6 +23,7 @@ Obs = TypeVar("Obs")
 DRAWS = 16  # of each step's noise; more of them cost as much as they save in paths
 FEWEST_PATHS = 128
 WORK = 2e6  # states times their cost: where it stops, and allows for the error that is left
+MORE_WORK = 12  # times that, where the noise that is left would decide the width of an interval
 
 # Some paths' states at each date but the last, a run of dates at a time, and each state's weight.
 Visits = Callable[[int, Generator], Iterator[tuple[slice, Tensor, Tensor]]]
@@ -65,9 +67,19 @@ class StepError(Generic[Obs]):
         return Estimate(*mean_and_error(sums, paths), paths)
 
 
-def time_step_bias(error: StepError[Obs], stderr: float, effort: float, rng: Generator) -> float:
-    """A bound on the bias. `stderr` is the standard error of the figure that has it."""
+def time_step_bias(
+    error: StepError[Obs], stderr: float, effort: float, rng: Generator, tolerable: float = math.inf
+) -> float:
+    """A bound on the bias. `stderr` is the standard error of the figure that has it.
+
+    The two schemes' paths part where a variance keeps reaching zero, and their difference is then
+    noisy. It is measured again at more length if its standard error is above `tolerable`.
+    """
     most = int(WORK * effort / (error.env.steps * error.env.cost))
     goal = SampleSize(FEWEST_PATHS, most, lambda mean: np.maximum(stderr / 2, abs(mean) / 4))
     found = estimate(error, goal, rng)
+    if found.stderr > max(tolerable, abs(found.mean) / 4):
+        paths = min(found.paths * float(found.stderr / tolerable) ** 2, MORE_WORK * most)
+        paths = max(math.ceil(paths), found.paths)
+        found = estimate(error, SampleSize(paths, paths), rng)
     return 2 * float(np.hypot(found.mean, 2 * found.stderr))

@@ -100,6 +100,10 @@ class Gbm(Simulator):
             return torch.cat([shared, math.sqrt(1 - self.common) * risk], -1)
         return risk
 
+    @property
+    def has_curves(self) -> bool:
+        return self.term is not None or super().has_curves
+
     def variance_time(self, t: Tensor, dt: Tensor) -> Tensor:
         return self.term.clock.over(t, dt).relu() if self.term else dt
 

@@ -84,6 +84,11 @@ class Simulator(ABC):
         """What one unit that is paid at t, in this state, is worth today."""
         return torch.exp(-self.rates.until(t))
 
+    @property
+    def has_curves(self) -> bool:
+        """Whether its parameters vary with time."""
+        return self.rates.knots is not None or self.yields.knots is not None
+
     def paid_out(self, t: Tensor, dt: Tensor) -> Tensor:
         """Each asset's yield, integrated from t to t + dt: (..., assets)."""
         return self.yields.over(t[..., None], dt[..., None])

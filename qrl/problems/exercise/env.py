@@ -74,10 +74,13 @@ class ExerciseEnv(ContractPaths[Observation]):
     @property
     def effort(self) -> float:
         # More where there is more to lose by exercising a little early or late, or more dates to
-        # carry a value through, or no shaping. Less where each transition is dear.
+        # carry a value through, or curves that bend the exercise boundary, or no shaping. Less
+        # where each transition is dear.
         contract = self.contract
         at_stake = float(contract.premium.max() * contract.width.max().clamp(0.4, 1)) / 0.02
         effort = max(min(at_stake, 16) ** 0.5, self.steps / 250, 1)
+        if self.market.has_curves:
+            effort *= 2
         return effort * math.sqrt(13 / self.cost) * (1 if self.shaping else 6)
 
     @property
