@@ -38,8 +38,10 @@ def test_every_agent_waits_for_the_lockout_to_end(price, agent):
         f"simulator=heston env.dates=[0.2,0.7,1] {CURVES} effort=0.2",
         f"simulator=markov_chain env.steps=5 env.lockout=0.4 {CURVES}",
         f"simulator.cash_dividends=[[0.3,4]] env.dates=[0,0.5,1] env.payoff=call {CURVES}",
-        f"env.exercise=continuous env.steps=20 env.lockout=0.33 simulator.spot=85 env.strike=100 {CURVES}",
-        f"env.payoff=geometric_put simulator.assets=3 simulator.term_vols=[[0.5,0.4],[1,0.3]] {CURVES} env.steps=5",
+        "env.exercise=continuous env.steps=20 env.lockout=0.33 simulator.spot=85 env.strike=100 "
+        + CURVES,
+        "env.payoff=geometric_put simulator.assets=3 simulator.term_vols=[[0.5,0.4],[1,0.3]] "
+        f"env.steps=5 {CURVES}",
     ],
 )
 def test_schedules_and_curves_agree_with_each_models_benchmark(price, overrides):
