@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -94,7 +95,7 @@ def test_a_primary_config_may_extend_or_copy_the_packaged_one():
     assert (config.agent.name, config.simulator.name) == ("deep_hedging", "heston")
     assert "cvar" in shown("price", "-cp=mine", "-cn=hedge", "--cfg", "job")
 
-    packaged = Path(qrl.__file__).with_name("conf") / "config.yaml"
+    packaged = files("qrl.conf") / "config.yaml"
     Path("mine/config.yaml").write_text(packaged.read_text().replace("seed: 0", "seed: 7"))
     assert qrl.price("--config-path", "mine", *QUICK).seed == 7
     with pytest.raises(qrl.BadInput, match="--config-path nowhere is not a folder"):
