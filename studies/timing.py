@@ -8,7 +8,7 @@ from collections.abc import Callable
 from qrl import Result
 from studies.harness import Finding, price, seconds
 
-EFFORTS = (0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1)
+EFFORTS = (0.005, 0.01, 0.02, 0.035, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1)
 # A child's peak memory starts from its parent's, so a small process stands in between.
 MEASURE = """
 import resource, subprocess, sys, time

@@ -31,6 +31,7 @@ SHARPNESS = 3.0  # what the logits are multiplied by
 # The least lambda in the critic's targets. More is noisier; less takes more rounds to carry a value
 # back to the first step.
 CRITIC_TRACE = 0.95
+SHORT_TRAINING = 400_000  # transitions
 LARGEST_LOG_RATIO = 5.0  # keeps one very unlikely action from swamping a minibatch
 FINAL_NOISE = 0.4  # as a share of the first
 
@@ -131,8 +132,11 @@ class Ppo:
 
     def resolved(self, env: Env, effort: float) -> PpoConfig:
         transitions = self.config.transitions or math.ceil(2_000_000 * env.effort * effort)
+        # The clipping sets the size of an update, whatever the env. But a short training has too
+        # few updates to carry a continuous action far, so it takes larger ones.
+        haste = min(max(math.sqrt(SHORT_TRAINING / transitions), 1), 3) if env.continuous else 1
         return self.config.filled(
-            lr=0.004,  # the clipping sets the size of an update, whatever the env
+            lr=0.004 * haste,
             transitions=transitions,
             rollout=min(max(transitions // 100, 4000), 2**18),
             trace=1 - 1 / env.credit_horizon,
