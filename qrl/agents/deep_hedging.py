@@ -17,8 +17,11 @@ from qrl.agents.playing import epochs
 from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.config.agents import DeepHedgingConfig
 from qrl.envs.hedging import Hedging, HedgingObservation, Paths, follow, taper
+from qrl.errors import RunFailed
 from qrl.numerics.blocks import drawn_ahead
 from qrl.numerics.network import Adam, Network, check_loss
+
+RUNAWAY = 100  # shares for each option, beyond which a position is no longer a hedge
 
 
 @dataclass(frozen=True)
@@ -86,13 +89,23 @@ class DeepHedging:
                 loss.backward()
                 optimiser.step()
             errors = (batch.option_move - positions.detach() * batch.move).sum(0)
-            errors /= env.contract.width * (1 + env.band_scale)
-            # A few paths in a heavy tail can carry the variance: the median says if it diverged.
-            check_loss(float((errors - errors.median()).square().median()))
-            spread = float(errors.var())
+            spread = float((errors / (env.contract.width * (1 + env.band_scale))).var())
+            _refuse_runaway(env, positions.detach(), batch.delta)
             transitions = epoch.stop * 2 * pairs * env.steps
             monitor.report(Progress(epoch.stop / config.updates, transitions, spread, policy))
         return policy
+
+
+def _refuse_runaway(env: Hedging, positions: Tensor, delta: Tensor) -> None:
+    """A heavy tail makes even a good hedge's errors large, so this looks at its positions."""
+    strayed = float(((positions - delta) / (1 + delta.abs())).square().median())
+    if strayed > RUNAWAY**2 and env.market.drift is not None:
+        raise RunFailed(
+            f"the hedge ran away to over {RUNAWAY} shares an option: at this simulator.drift, huge "
+            "bets on the share lower the ask. Try simulator.drift=null, or one nearer to "
+            "the rate less the dividend."
+        )
+    check_loss(strayed)
 
 
 def _trades(positions: Tensor) -> Tensor:

@@ -153,3 +153,9 @@ def test_a_hedge_that_runs_away_under_a_huge_drift_gives_way_to_delta(price):
         "simulator.dividend=0.8 simulator.drift=0.1 eval.paths=2000 effort=0.1"
     )
     assert run.value == pytest.approx(run.metrics["black_scholes"], rel=0.02)
+
+
+def test_a_drift_that_rewards_huge_bets_fails_and_is_named(price):
+    words = "env=hedging env.objective=entropic env.steps=2 simulator.vol=0.02"
+    with pytest.raises(qrl.RunFailed, match=r"simulator\.drift=null"):
+        price(f"{words} env.risk_aversion=0.03 simulator.drift=0.9")
