@@ -48,6 +48,15 @@ def test_rho_is_right_where_waiting_costs_next_to_nothing(price, rate, loosest):
     assert abs(rho - result.benchmark.metrics["rho"]) < 3.3 * error < 3.3 * loosest
 
 
+def test_continuous_exercise_takes_steps_that_can_follow_a_strong_drift(price):
+    words = "agent=lsm env.exercise=continuous simulator.dividend=-0.9 simulator.vol=0.1"
+    with pytest.raises(qrl.BadInput, match=r"env\.steps=91 or more"):
+        price(f"{words} env.steps=4")
+    result = price(words)
+    assert result.config["env"]["steps"] == 91
+    assert result.interval[0] < result.benchmark.value < result.interval[1]
+
+
 def test_the_greeks_are_the_options_even_where_the_policy_is_bad(price):
     run = price("agent.transitions=20 env.steps=6 greeks=true")
     assert run.metrics["shortfall"] > 0.05

@@ -15,6 +15,8 @@ from qrl.errors import BadInput
 
 DEFAULT_MATURITY, LONGEST_MATURITY = 1.0, 100
 
+NEGLIGIBLE = 1e-6  # of the strike: about what single precision loses anyway
+
 Style = Literal["dates", "european", "continuous"]
 
 
@@ -71,6 +73,10 @@ class ExerciseConfig(OptionConfig):
                 f"env.lockout={self.lockout:g} is past the maturity, {contract.maturity:g}, "
                 "so the option could never be exercised."
             )
+        if self.exercise == "continuous" and self.steps is None:
+            most = int(min(MOST_STEPS, market.most_steps(contract.maturity)) // 2)
+            needed = min(contract._steps_for_drift(market), most)
+            contract = replace(contract, steps=max(contract.steps, needed))
         if market.even_dates:
             contract._refuse_uneven_dates(market)
         return contract
@@ -133,8 +139,32 @@ class ExerciseConfig(OptionConfig):
                 "env.exercise=continuous also prices with half and with twice the dates, so "
                 f"env.steps must be from 4 to {most:,.0f} here, not {self.steps}."
             )
+        if self.steps < (needed := self._steps_for_drift(market)):
+            instead = f"env.steps={needed} or more" if needed <= most else "env.exercise=dates"
+            raise BadInput(
+                "the price drifts out of the money faster than one step can follow, so "
+                f"env.exercise=continuous would miss most of the value. Use {instead}."
+            )
         grids = {"coarse": self.steps // 2, "fine": 2 * self.steps}
         return {name: replace(self, steps=steps).in_market(market) for name, steps in grids.items()}
+
+    def _steps_for_drift(self, market: Market) -> int:
+        """The fewest steps over which the drift stays within the deviation, where that matters.
+
+        A drift m out of the money leaves about (vol / m)^2 years in which to exercise. That chance
+        is worth about what a perpetual option is, and dates further apart never see it.
+        """
+        if len(market.spots) > 1:
+            return 0
+        start, growth = self.lockout or 0.0, market.growths[0]
+        away, vol = -self.sign * growth, market.typical_vol(self.maturity)
+        if away <= 0 or vol < 1e-6:
+            return 0
+        level = math.log(market.spots[0] / self.strike) + growth * start
+        distance, decay = max(abs(level) - 3 * vol * math.sqrt(start), 0), 2 * away / vol**2
+        if math.exp(-decay * distance - 1) / decay < NEGLIGIBLE:
+            return 0
+        return math.ceil((self.maturity - start) * (away / vol) ** 2)
 
     def schedule(self, market: Market) -> Schedule:
         """An ex-date adds a date just before the drop; continuous exercise, one after it too."""
