@@ -19,9 +19,7 @@ from qrl.config.agents import DeepHedgingConfig
 from qrl.envs.hedging import Hedging, HedgingObservation, Paths, follow, taper
 from qrl.errors import RunFailed
 from qrl.numerics.blocks import drawn_ahead
-from qrl.numerics.network import Adam, Network, check_loss
-
-RUNAWAY = 100  # shares for each option, beyond which a position is no longer a hedge
+from qrl.numerics.network import DIVERGED, Adam, Network, check_loss
 
 
 @dataclass(frozen=True)
@@ -99,11 +97,11 @@ class DeepHedging:
 def _refuse_runaway(env: Hedging, positions: Tensor, delta: Tensor) -> None:
     """A heavy tail makes even a good hedge's errors large, so this looks at its positions."""
     strayed = float(((positions - delta) / (1 + delta.abs())).square().median())
-    if strayed > RUNAWAY**2 and env.market.drift is not None:
+    if strayed > DIVERGED and env.market.drift is not None:
         raise RunFailed(
-            f"the hedge ran away to over {RUNAWAY} shares an option: at this simulator.drift, huge "
-            "bets on the share lower the ask. Try simulator.drift=null, or one nearer to "
-            "the rate less the dividend."
+            f"the hedge ran away to over {DIVERGED**0.5:g} shares an option: at this "
+            "simulator.drift, huge bets on the share lower the ask. Try simulator.drift=null, "
+            "or one nearer to the rate less the dividend."
         )
     check_loss(strayed)
 

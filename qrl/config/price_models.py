@@ -118,6 +118,15 @@ class GbmConfig(Market):
             return math.sqrt(max(curve(self.term_vols, 0.0, 2).mean(horizon), 0.0))
         return max(self.each(self.vol))
 
+    def volatility_share(self, assets: list[int]) -> float:
+        vols = self.each(1.0 if self.term_vols else self.vol)
+        chosen = [vols[asset] for asset in assets]
+        if isinstance(matrix := self.correlation, tuple):
+            variance = sum(vols[i] * vols[j] * matrix[i][j] for i in assets for j in assets)
+        else:
+            variance = matrix * sum(chosen) ** 2 + (1 - matrix) * sum(vol**2 for vol in chosen)
+        return math.sqrt(max(variance, 0.0)) / len(assets) / (max(vols) or 1)
+
     def at_vol(self, vol: float) -> Self:
         """Implied vols all shift in parallel with the first."""
         if self.term_vols:

@@ -108,6 +108,10 @@ class Market(SimulatorConfig):
         """Of the log price, by `typical_vol`: exact under gbm, for its most volatile asset."""
         return max(self.typical_vol(end) ** 2 * end - self.typical_vol(start) ** 2 * start, 0.0)
 
+    def volatility_share(self, assets: list[int]) -> float:
+        """The vol of these assets' mean log price, as a share of `typical_vol`."""
+        return 1.0
+
     def knots(self, horizon: float) -> list[float]:
         """The times before the horizon at which a forward rate, yield or vol may change."""
         times = {time for points in self.curves.values() for time, _ in points[:-1]}

@@ -20,6 +20,7 @@ from qrl.numerics.blocks import CPU_BLOCK, block_size
 # A layer's numbers for each state of a device's block. More would mean fewer calls, but layers that
 # leave a CPU's cache or crowd a GPU's memory. A narrow network is counted as WIDTH wide.
 NUMBERS_A_STATE, WIDTH = 32, 512
+DIVERGED = 1e4  # a mean squared error, on targets of about one, that no usable fit has
 
 
 def as_layers(flat: Tensor, sizes: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
@@ -135,6 +136,6 @@ class Adam:
 
 def check_loss(loss: float) -> float:
     """Fail unless a mean squared error, on targets scaled to about one, shows a usable fit."""
-    if not loss < 1e4:
+    if not loss < DIVERGED:
         raise RunFailed(f"training diverged: its loss reached {loss:.3g}. Try a smaller agent.lr.")
     return loss

@@ -24,6 +24,9 @@ DRAWS = 16  # of each step's noise; more of them cost as much as they save in pa
 FEWEST_PATHS = 128
 WORK = 2e6  # states times their cost: where it stops, and allows for the error that is left
 MORE_WORK = 12  # times that, where the noise that is left would decide the width of an interval
+# The noise in the measurement that is tolerable, as a share of the value's own error, of the value
+# and of the strike. Less would narrow an interval a little, and take much longer.
+OF_ERROR, OF_VALUE, OF_STRIKE = 0.75, 4e-4, 2e-5
 
 # Some paths' states at each date but the last, a run of dates at a time, and each state's weight.
 Visits = Callable[[int, Generator], Iterator[tuple[slice, Tensor, Tensor]]]
@@ -67,14 +70,14 @@ class StepError(Generic[Obs]):
         return Estimate(*mean_and_error(sums, paths), paths)
 
 
-def time_step_bias(
-    error: StepError[Obs], stderr: float, effort: float, rng: Generator, tolerable: float = math.inf
-) -> float:
-    """A bound on the bias. `stderr` is the standard error of the figure that has it.
+def time_step_bias(error: StepError[Obs], value: Estimate, effort: float, rng: Generator) -> float:
+    """A bound on the bias of `value`, which is in units of the strike.
 
     The two schemes' paths part where a variance keeps reaching zero, and their difference is then
-    noisy. It is measured again at more length if its standard error is above `tolerable`.
+    noisy. It is measured again at more length if that noise would widen the interval much.
     """
+    stderr = value.stderr
+    tolerable = max(OF_ERROR * stderr, OF_VALUE * abs(value.mean), OF_STRIKE)
     most = int(WORK * effort / (error.env.steps * error.env.cost))
     goal = SampleSize(FEWEST_PATHS, most, lambda mean: np.maximum(stderr / 2, abs(mean) / 4))
     found = estimate(error, goal, rng)

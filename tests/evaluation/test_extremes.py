@@ -10,6 +10,7 @@ import qrl
 from qrl import plugins
 from qrl.config.catalogue import SIMULATORS, Entry
 from qrl.config.price_models import GbmConfig
+from qrl.numerics.estimates import Estimate
 from qrl.problems.exercise.evaluation.bounds import PolicyValue
 from qrl.problems.exercise.evaluation.sampling import Walker
 from qrl.problems.time_step import StepError, time_step_bias
@@ -57,6 +58,41 @@ def test_continuous_exercise_takes_steps_that_can_follow_a_strong_drift(price):
     assert result.interval[0] < result.benchmark.value < result.interval[1]
 
 
+@pytest.mark.parametrize(
+    ("market", "steps"),
+    [
+        ("simulator.vol=0.1 simulator.zero_rates=[[0.01,0],[1,0.8]]", 66),
+        ("simulator.assets=4 env.payoff=geometric_put simulator.vol=0.04 simulator.rate=0.21", 111),
+    ],
+)
+def test_a_strong_drift_is_seen_later_on_a_curve_and_on_a_basket(price, market, steps):
+    with pytest.raises(qrl.BadInput, match=rf"env\.steps={steps} or more"):
+        price(f"env.exercise=continuous env.steps=50 {market}")
+
+
+def test_continuous_exercise_does_not_miss_a_sharp_turn_of_a_curve(price):
+    """The put is best exercised at 0.404 years, and each of the three even grids has only 0.4."""
+    result = price(
+        "agent=lsm env.exercise=continuous simulator.vol=0.04 "
+        "simulator.zero_rates=[[0.404,-0.2],[1,0.07]]"
+    )
+    assert holds(result, result.benchmark.value, result.benchmark.error)
+    assert result.stderr < 0.002
+
+
+def test_single_precision_does_not_pass_for_a_hedges_risk(price):
+    """So deep a call is a forward, which delta hedges exactly."""
+    words = (
+        "env=hedging agent=delta effort=0.05 env.payoff=call env.strike=0.1 env.maturity=100 "
+        "env.steps=6 simulator.rate=0.015 simulator.dividend=-0.05 simulator.vol=0.09"
+    )
+    with pytest.raises(qrl.RunFailed, match=r"rounding in single precision.*env\.risk_aversion="):
+        price(f"{words} env.risk_aversion=1e6")
+    result = price(f"{words} env.risk_aversion=2000")
+    forward = 100 * math.exp(5) - 0.1 * math.exp(-1.5)
+    assert abs(result.value - forward) < 3.3 * result.stderr < 0.01 * forward
+
+
 def test_the_greeks_are_the_options_even_where_the_policy_is_bad(price):
     run = price("agent.transitions=20 env.steps=6 greeks=true")
     assert run.metrics["shortfall"] > 0.05
@@ -100,7 +136,7 @@ def test_the_measured_bias_of_a_time_step_covers_the_real_one():
         cut = env.on(market)
         visits = PolicyValue(cut, lambda obs: torch.zeros_like(obs.gain), None).visits
         error = StepError(cut, cut.with_half_the_step(), lambda obs: obs.payoff, visits)
-        bounds.append(time_step_bias(error, 3e-5, 1, seeded()))
+        bounds.append(time_step_bias(error, Estimate(1.0, 3e-5, 2), 1, seeded()))
     coarse, fine = (
         float(each.observe(1, each.walk(0, 1, each.start(400_000), seeded())[0][1]).payoff.mean())
         for each in (env.on(replace(env.market, noises=5)), env)

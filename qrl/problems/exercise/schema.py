@@ -12,10 +12,9 @@ from qrl.config.job import Problem
 from qrl.config.options import PAYOFFS, OptionConfig, Schedule
 from qrl.config.simulators import Market
 from qrl.errors import BadInput
+from qrl.problems.exercise.continuous_dates import sharp_turns, steps_for_drift
 
 DEFAULT_MATURITY, LONGEST_MATURITY = 1.0, 100
-
-NEGLIGIBLE = 1e-6  # of the strike: about what single precision loses anyway
 
 Style = Literal["dates", "european", "continuous"]
 
@@ -74,8 +73,8 @@ class ExerciseConfig(OptionConfig):
                 "so the option could never be exercised."
             )
         if self.exercise == "continuous" and self.steps is None:
-            most = int(min(MOST_STEPS, market.most_steps(contract.maturity)) // 2)
-            needed = min(contract._steps_for_drift(market), most)
+            needed = steps_for_drift(contract, market, contract.lockout or 0.0)
+            needed = min(needed, contract._most_continuous_steps(market))
             contract = replace(contract, steps=max(contract.steps, needed))
         if market.even_dates:
             contract._refuse_uneven_dates(market)
@@ -133,13 +132,13 @@ class ExerciseConfig(OptionConfig):
         """The contract with half and with twice the dates, if its price is extrapolated."""
         if self.exercise != "continuous":
             return {}
-        most = min(MOST_STEPS, market.most_steps(self.maturity)) // 2
+        most = self._most_continuous_steps(market)
         if not 4 <= self.steps <= most:
             raise BadInput(
                 "env.exercise=continuous also prices with half and with twice the dates, so "
-                f"env.steps must be from 4 to {most:,.0f} here, not {self.steps}."
+                f"env.steps must be from 4 to {most:,} here, not {self.steps}."
             )
-        if self.steps < (needed := self._steps_for_drift(market)):
+        if self.steps < (needed := steps_for_drift(self, market, self.lockout or 0.0)):
             instead = f"env.steps={needed} or more" if needed <= most else "env.exercise=dates"
             raise BadInput(
                 "the price drifts out of the money faster than one step can follow, so "
@@ -148,26 +147,15 @@ class ExerciseConfig(OptionConfig):
         grids = {"coarse": self.steps // 2, "fine": 2 * self.steps}
         return {name: replace(self, steps=steps).in_market(market) for name, steps in grids.items()}
 
-    def _steps_for_drift(self, market: Market) -> int:
-        """The fewest steps over which the drift stays within the deviation, where that matters.
-
-        A drift m out of the money leaves about (vol / m)^2 years in which to exercise. That chance
-        is worth about what a perpetual option is, and dates further apart never see it.
-        """
-        if len(market.spots) > 1:
-            return 0
-        start, growth = self.lockout or 0.0, market.growths[0]
-        away, vol = -self.sign * growth, market.typical_vol(self.maturity)
-        if away <= 0 or vol < 1e-6:
-            return 0
-        level = math.log(market.spots[0] / self.strike) + growth * start
-        distance, decay = max(abs(level) - 3 * vol * math.sqrt(start), 0), 2 * away / vol**2
-        if math.exp(-decay * distance - 1) / decay < NEGLIGIBLE:
-            return 0
-        return math.ceil((self.maturity - start) * (away / vol) ** 2)
+    def _most_continuous_steps(self, market: Market) -> int:
+        """The finest of its three grids has twice as many."""
+        return int(min(MOST_STEPS, market.most_steps(self.maturity)) // 2)
 
     def schedule(self, market: Market) -> Schedule:
-        """An ex-date adds a date just before the drop; continuous exercise, one after it too."""
+        """An ex-date adds a date just before the drop.
+
+        Continuous exercise adds one just after it too, and one at each sharp turn of a curve.
+        """
         payouts = [(time, cash) for time, cash in market.payouts if time <= self.maturity]
         early = self.exercise != "european"
         if self.dates:
@@ -178,6 +166,11 @@ class ExerciseConfig(OptionConfig):
             dated = [(time, 0.0, early) for time in self._grid(market)]
         if self.exercise == "continuous":
             dated += [(time, 0.0, True) for time, _ in payouts]
+            dated += [
+                (turn, 0.0, True)
+                for turn in sharp_turns(self, market)
+                if all(abs(turn - time) > SAME_TIME for time, _, _ in dated)
+            ]
         dated += [(time, cash, early and not self.dates) for time, cash in payouts]
         dated.sort(key=lambda date: (round(date[0], 12), -date[1]))
         exercisable = [allowed and not self.locked_out(time) for time, _, allowed in dated[:-1]]

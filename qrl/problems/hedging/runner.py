@@ -170,6 +170,7 @@ class HedgingRunner(Runner[TrainedHedger]):
         env, config = self.env, self.config
         if not checked.sound:
             raise RunFailed(checked.refusal(self.context.stream("tails")))
+        checked.refuse_rounding()
         work = CONTROLLED_WORK if env.contract.lognormal else WORK
         most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
         share, widest = ERRORS[env.config.objective]
@@ -183,9 +184,7 @@ class HedgingRunner(Runner[TrainedHedger]):
         found = checked.with_full_error(estimate(checked.estimator, goal, rng(), progress))
         if finer := env.with_half_the_step():
             error = StepError(env, finer, lambda obs: obs.european, partial(objectives.visits, env))
-            bias = time_step_bias(
-                error, found.stderr, config.effort, self.context.stream("time step")
-            )
+            bias = time_step_bias(error, found, config.effort, self.context.stream("time step"))
             found = replace(found, stderr=math.hypot(found.stderr, bias / 1.96))
             found.beside["time_step_error"] = bias
         if env.config.objective != "qlbs":

@@ -196,8 +196,7 @@ class Evaluator:
             return 0.0
         visits = PolicyValue(self.env, exercises, None).visits
         error = StepError(self.env, self.finer, critic.value, visits)
-        tolerable = max(0.75 * value.stderr, 4e-4 * abs(value.mean), 2e-5)
-        return time_step_bias(error, value.stderr, self.effort, rng, tolerable)
+        return time_step_bias(error, value, self.effort, rng)
 
     def known(self, value: Estimate, gap: Estimate | None, bias: float) -> HoldingValue:
         upper = abs(value.mean + (gap.mean if gap else 0))

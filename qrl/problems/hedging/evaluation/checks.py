@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Generator
 
+from qrl.errors import RunFailed
 from qrl.numerics.estimates import Array, Estimate, as_array
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation.objectives import (
@@ -15,6 +16,7 @@ from qrl.problems.hedging.evaluation.objectives import (
     Hedge,
     RiskMeasure,
     entropic_risk,
+    fresh_paths,
     objective,
     paths_from,
 )
@@ -24,6 +26,8 @@ OUT_OF_REACH = 1e-7  # a chance that no evaluation draws enough paths to measure
 # The most that paths so rare may add, as a share of the ask. The entropic one has no limit as they
 # get rarer, so it is held tighter; the others are finite, and their errors can take the rest.
 RARE_SHARE = {"entropic": 1e-3, "qlbs": 0.02, "cvar": 0.02}
+ROUNDING_SHARE = 0.02  # of an ask: the most rounding that its error may take
+ROUNDING_PATHS = 256  # that the size of the amounts is measured on
 NEGLIGIBLE = 1e-5  # of the strike
 FEWEST_EFFECTIVE = 50  # Kish's effective sample size, below which a mean of weights is not normal
 RUNAWAY = 3.0  # times the spread of a rival's losses, which no least-variance hedge can have
@@ -37,12 +41,13 @@ class CheckedAsk:
     estimator: Ask | RiskMeasure
     pilot: Array  # the hedge's losses on fresh paths
     tails: Tails  # of the estimator's terms
+    rounding: float  # the most that single precision adds to the ask
 
     @classmethod
     def of(cls, env: HedgingEnv, hedge: Hedge, pilot: Array, rng: Generator) -> "CheckedAsk":
         estimator = objective(env, hedge, pilot)
         tails = Tails.of(env, lambda noise: estimator.rows(noise, rng)[0], estimator.chunk, rng)
-        return cls(estimator, pilot, tails)
+        return cls(estimator, pilot, tails, _rounding(estimator, rng))
 
     @cached_property
     def out_of_reach(self) -> float:
@@ -56,15 +61,28 @@ class CheckedAsk:
         name = env.config.objective
         if name == "entropic" and _effective(self.pilot, env.risk_aversion) < FEWEST_EFFECTIVE:
             return False
+        return bool(self.out_of_reach <= RARE_SHARE[name] * self._size + NEGLIGIBLE)
+
+    @property
+    def _size(self) -> float:
         ask = self.tails.mean if isinstance(self.estimator, Ask) else self.estimator.pivot
-        size = max(abs(ask), self.pilot.std())
-        return bool(self.out_of_reach <= RARE_SHARE[name] * size + NEGLIGIBLE)
+        return max(abs(ask), self.pilot.std())
+
+    def refuse_rounding(self) -> None:
+        """Fail if much of the risk that the ask charges for is only single precision's noise."""
+        allowed, config = ROUNDING_SHARE * self._size + NEGLIGIBLE, self.estimator.env.config
+        if self.rounding > allowed:
+            raise RunFailed(
+                f"rounding in single precision could add {self.rounding * config.strike:.3g} to "
+                "this ask, as risk that is not there. Try env.risk_aversion="
+                f"{config.risk_aversion * allowed / self.rounding / 10:.1g} or less."
+            )
 
     def with_full_error(self, found: Estimate) -> Estimate:
         """The estimate, with an error that also holds what so many paths are likely to miss."""
         missed = self.estimator.effect(self.tails.rarer_than(1 / found.paths))
         beside = dict(found.beside)
-        stderr = math.hypot(found.stderr, missed, beside.pop("bias", 0.0))
+        stderr = math.hypot(found.stderr, missed, self.rounding / 2, beside.pop("bias", 0.0))
         return replace(found, stderr=stderr, beside=beside)
 
     def refusal(self, rng: Generator) -> str:
@@ -101,6 +119,17 @@ class CheckedAsk:
             if bounded and _effective(self.pilot, aversion) >= FEWEST_EFFECTIVE:
                 break
         return aversion / 2
+
+
+def _rounding(estimator: Ask | RiskMeasure, rng: Generator) -> float:
+    """Each amount is off by about 2^-25 of itself, times the exponents that it is made from."""
+    env = estimator.env
+    paths = fresh_paths(env, ROUNDING_PATHS, rng)
+    obs = paths.obs
+    stake = torch.maximum(estimator.hedge(paths).abs() * obs.worth[1:], obs.european[1:]).double()
+    exponents = 2 + obs.level.clamp_min(0) + env.contract.yield_time.abs()
+    variances = (2**-25 * exponents[1:] * stake).square().mean(1)
+    return estimator.noise_effect(as_array(variances)) + env.rounding * float(stake.mean())
 
 
 def _effective(losses: Array, aversion: float) -> float:

@@ -13,6 +13,7 @@ from qrl.numerics.estimates import Array, Estimate, as_array, mean_and_error
 from qrl.problems.hedging.env import HedgingEnv
 
 Hedge = Callable[[Paths], Tensor]  # the positions along some paths
+NOISE_REACH = 4.0  # deviations: beyond the mean of the worst thousandth of a normal noise
 
 
 def chunk_of(env: HedgingEnv) -> int:
@@ -83,6 +84,10 @@ class Ask:
     def effect(self, change: float) -> float:
         """On the ask, of a change in that mean."""
         return change
+
+    def noise_effect(self, variances: Array) -> float:
+        """The most that noise with these variances, one for each step's loss, adds to the ask."""
+        return self.env.risk_aversion * float(as_array(self.env.weight)[:-1, 0] @ variances)
 
     def rows(self, noise: Tensor, rng: Generator) -> Tensor:
         """The terms of the ask, of the mean cost and of the risk premium: (3, paths)."""
@@ -166,6 +171,10 @@ class RiskMeasure:
         """On the ask, of a change in that mean."""
         return self.measure(change, 0.0)[0]
 
+    def noise_effect(self, variances: Array) -> float:
+        """The most that noise with these variances, one for each step's loss, adds to the ask."""
+        return NOISE_REACH * math.sqrt(variances.sum())
+
     def rows(self, noise: Tensor, rng: Generator) -> Tensor:
         """Each path's term, cost, costs of trading, and whether it is beyond the pivot."""
         drawn = paths_from(self.env, noise)
@@ -206,6 +215,9 @@ class Entropic(RiskMeasure):
         aversion = self.env.risk_aversion
         growth = max(aversion * mean, 1e-9 - 1)
         return math.log1p(growth) / aversion, error / (1 + growth)
+
+    def noise_effect(self, variances: Array) -> float:
+        return min(self.env.risk_aversion / 2 * variances.sum(), super().noise_effect(variances))
 
 
 class Cvar(RiskMeasure):
