@@ -1,0 +1,1 @@
+"""Tests of term sheets, and reference values for them."""
