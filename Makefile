@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PEERS := .venv-financepy/.installed .venv-pfhedge/.installed
+PEERS := .venv-financepy/.installed .venv-pfhedge/.installed .venv-ore/.installed
 EXPERIMENTS := $(basename $(notdir $(wildcard conf/experiment/*.yaml)))
 
 .PHONY: run install test lint smoke validate bench gpu-check

@@ -33,10 +33,15 @@ now:               # a state at which to ask the policy what to do
   vol: null        # under stochastic volatility; null is the simulator's
   shares: null     # hedging: those held; null is none
   options: null    # hedging: those sold, each on one share; null is one
+  memory: {}       # of a term sheet; now.hit=1 is short for now.memory.hit=1
+
+contract: null  # a term sheet: a YAML file, or a name that `qrl list` shows
+terms: {}       # overrides of its terms, as in terms.barrier=0.6
+preview: false  # show its dates and its cash flows on two paths, and train nothing
 
 book: null       # a CSV or xlsx file with a contract in each row
 dividends: null  # a file of its underlyings' cash dividends
-as_of: null      # today's date, where a book, a curve or env.dates has dates
+as_of: null      # today's date, where a book, a term sheet, a curve or env.dates has dates
 tolerance: null  # of a check_price; null is 0.0005 of the row's strike
 
 files:           # only for a file that could be read in two ways

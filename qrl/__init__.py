@@ -14,8 +14,19 @@ from qrl.results.record import Result
 
 if TYPE_CHECKING:
     from qrl.launch.compare import Comparison
+    from qrl.reports.table import Table
 
-__all__ = ["BadInput", "Result", "RunFailed", "compare", "price", "report", "rows", "train"]
+__all__ = [
+    "BadInput",
+    "Result",
+    "RunFailed",
+    "compare",
+    "preview",
+    "price",
+    "report",
+    "rows",
+    "train",
+]
 
 
 def price(*overrides: str) -> Result:
@@ -30,7 +41,10 @@ def price(*overrides: str) -> Result:
     arguments = Arguments.split(overrides)
     if arguments.value("experiment") or arguments.multirun:
         raise BadInput("this call gives one result. For a sweep or an experiment, use qrl.compare.")
-    results = launch(arguments, Watcher()).results
+    launched = launch(arguments, Watcher())
+    if launched.preview:
+        raise BadInput("preview=true gives tables, and no result. Use qrl.preview.")
+    results = launched.results
     if len(results) != 1:
         raise BadInput(
             f"this call gives one result, and that came to {len(results)}. Use qrl.compare."
@@ -46,6 +60,13 @@ def train(*overrides: str) -> Result:
 
     Arguments.split(overrides).refuse_saved_run()
     return price(*overrides)
+
+
+def preview(*overrides: str) -> "list[Table]":
+    """What qrl understands of a term sheet: its dates, and its cash flows along two paths."""
+    from qrl.launch.launch import configured, previewed
+
+    return previewed(configured([*overrides, "preview=true"]))
 
 
 def rows(book: Result) -> list[Result]:

@@ -6,5 +6,6 @@ model: null    # for each date, a spline or a network
 cells: null    # of the spline
 updates: null  # of the network at each date
 lr: null
-width: 32
+width: null
 depth: 2
+newton_steps: null  # the most Gauss-Newton steps at each date, in place of Adam's; 0 is none

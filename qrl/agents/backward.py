@@ -67,8 +67,8 @@ class BackwardInduction(ABC):
         """Cells about as wide as one step's move, where targets are quiet enough to show them."""
         terms = env.example().terms
         if not env.shaping:
-            return 24 if terms is None else 10
-        if terms is None:
+            return 24 if env.one_factor else 10
+        if terms is None or env.one_factor:
             return max(round(7 * math.sqrt(env.steps)), 40)
         return 24 if terms.shape[-1] < 6 else 8
 
@@ -81,9 +81,10 @@ class BackwardInduction(ABC):
         """The paths, and the successors of each state, that suit the problem."""
         if not env.shaping:
             return 100_000, 0
-        if env.example().terms is None:
-            lighter = 2 if env.contracts > 1 else 1
-            return max(round(90 * math.sqrt(env.steps)), 600) // lighter, env.draws
+        if env.one_factor:
+            terms, lighter = env.example().terms, 2 if env.contracts > 1 else 1
+            cases = 1 if terms is None else 2 * terms.shape[-1]
+            return max(round(90 * math.sqrt(env.steps)), 600) * cases // lighter, env.draws
         return (8192 if env.steps > 20 else 16384), 16
 
     def together(self, env: Stopping) -> int:
@@ -99,7 +100,9 @@ class BackwardInduction(ABC):
         # The next fitted value, and the realised cash flow less that.
         carried = torch.zeros(2, *env.example().coordinate.shape[:-1], paths, device=env.device)
         kept = InPlaceTensors(policy.tensors() | policy.regressor.scratch() | {"carried": carried})
-        runs = backwards(env, paths, rule.draws if rule else 1, rng)
+        # Where no target comes from a path's own next state, paths need only cover the states.
+        widely = rule is not None and not self.realised
+        runs = backwards(env, paths, rule.draws if rule else 1, rng, widely)
         for dates, states in monitor.dates(runs, rng, kept):
             value, surprise = carried
             if dates.stop == env.steps:
@@ -118,6 +121,8 @@ class BackwardInduction(ABC):
                 target, gain = value + surprise, obs.exercise_value
                 if obs.flow is not None:
                     target += obs.flow
+                if obs.alive is not None:
+                    target = target.where(obs.alive, obs.base)
                 fit(t, (target - obs.base) / obs.scale)
                 held = policy.excess(obs)
                 value, error = torch.maximum(gain, held), target - held

@@ -8,6 +8,10 @@ from qrl.agents.regressors import Networks, Regressor
 from qrl.config.agents import FqiConfig, RegressionConfig
 from qrl.envs.protocol import Stopping
 
+# A Gauss-Newton step takes the square of the number of weights, so its network is the smaller.
+WIDTH, NEWTON_WIDTH, MOST_INPUTS = 32, 16, 24
+MANY_DATES, NEWTON_STEPS = 16, 12  # from which it is the default, and the most steps at each
+
 
 @dataclass(frozen=True)
 class Fqi(BackwardInduction):
@@ -20,14 +24,26 @@ class Fqi(BackwardInduction):
     def uses_networks(self, env: Stopping) -> bool:
         if self.config.model:
             return self.config.model == "network"
-        return env.example().terms is not None
+        return not env.one_factor
 
     def resolved(self, env: Stopping, effort: float) -> RegressionConfig:
         config = super().resolved(env, effort)
         if not self.uses_networks(env):
             return config.filled(model="spline")
         updates = math.ceil(max(8000 // max(env.steps, 9), 120) * effort)
-        return config.filled(model="network", lr=0.01, updates=updates)
+        config = config.filled(model="network", lr=0.01, updates=updates)
+        if self.uses_newton(env):
+            steps = max(round(NEWTON_STEPS * min(effort, 1) ** 0.5), 2)
+            return config.filled(width=NEWTON_WIDTH, newton_steps=steps)
+        return config.filled(width=WIDTH)
+
+    def uses_newton(self, env: Stopping) -> bool:
+        """Adam's small errors add up over many dates, unless a closed form leaves little to fit."""
+        if self.config.newton_steps is not None:
+            return self.config.newton_steps > 0
+        obs = env.example()
+        small = (self.config.width or 0) <= NEWTON_WIDTH and obs.features.shape[-1] <= MOST_INPUTS
+        return env.shaping and obs.alive is not None and env.steps >= MANY_DATES and small
 
     def cells(self, env: Stopping) -> int | None:
         return None if self.uses_networks(env) else super().cells(env)
@@ -37,7 +53,7 @@ class Fqi(BackwardInduction):
             return super().regressor(env, config)
         assert isinstance(config, FqiConfig) and config.lr and config.updates
         sizes = config.sizes(env.example().features.shape[-1], 1)
-        return Networks(env, sizes, config.lr, config.updates)
+        return Networks(env, sizes, config.lr, config.updates, config.newton_steps or 0)
 
     def together(self, env: Stopping) -> int:
         return 1 if self.uses_networks(env) else super().together(env)
@@ -45,4 +61,6 @@ class Fqi(BackwardInduction):
     def sample_size(self, env: Stopping) -> tuple[int, int]:
         if not (env.shaping and self.uses_networks(env)):
             return super().sample_size(env)
+        if self.uses_newton(env):
+            return 4096, min(env.draws, 64)
         return min(max(150_000 // env.steps, 4096), 16384), min(max(env.draws // 2, 8), 64)

@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.envs.protocol import Stopping, StoppingObservation
-from qrl.numerics.fitting import squared_error_step
+from qrl.numerics.fitting import GaussNewton, squared_error_step
 from qrl.numerics.network import Adam, Network, as_layers
 from qrl.numerics.regression import Spline, SplineRegression
 
@@ -39,7 +39,7 @@ class Splines(Regressor):
         self.splines = Spline.zeros(dates, cells, terms, env.device)
 
     def prepare(self, obs: StoppingObservation, rng: Generator) -> Fit:
-        systems = self.regression.factorise(obs.coordinate, obs.terms)
+        systems = self.regression.factorise(obs.coordinate, obs.terms, obs.alive)
 
         def fit(t: int, target: Tensor) -> None:
             self.splines[t] = systems[obs.index(t)].fit(target)
@@ -59,9 +59,13 @@ class Networks(Regressor):
 
     BATCH = 512
 
-    def __init__(self, env: Stopping, sizes: Sequence[int], lr: float, updates: int) -> None:
-        self.sizes, self.lr, self.updates = sizes, lr, updates
-        self.latest, self.last_date = Network.zeros(sizes, env.device), env.steps - 1
+    def __init__(
+        self, env: Stopping, sizes: Sequence[int], lr: float, updates: int, newton_steps: int
+    ) -> None:
+        """With `newton_steps`, Adam's updates only start the first network off."""
+        self.sizes, self.lr, self.updates, self.newton_steps = sizes, lr, updates, newton_steps
+        self.latest = Network.zeros(sizes, env.device)
+        self.newton = GaussNewton(self.latest)
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
         self.dated: list[Network] = []  # views of those rows, made when they are first needed
 
@@ -69,11 +73,12 @@ class Networks(Regressor):
         return lambda t, target: self._fit(obs.at(t), target, rng)
 
     def _fit(self, obs: StoppingObservation, target: Tensor, rng: Generator) -> None:
-        network, updates = self.latest, self.updates
-        if obs.t == self.last_date:
+        network, data = self.latest, torch.cat([obs.features, target[:, None]], 1)
+        if obs.alive is not None and len(data := data[obs.alive]) < 2:
+            return
+        if first := not network.weights.any():
             network.randomise(rng)
-            updates *= 2
-        data = torch.cat([obs.features, target[:, None]], 1)
+        updates = 2 * self.updates if first else 0 if self.newton_steps else self.updates
         deviation, mean = torch.std_mean(data, 0)
         # An input that does not vary, such as the date, is left out.
         gain = torch.where(deviation > 1e-5, 1 / deviation, 0)
@@ -83,6 +88,8 @@ class Networks(Regressor):
             rows = torch.randint(len(data), (self.BATCH,), generator=rng, device=data.device)
             batch = data.index_select(0, rows)
             squared_error_step(optimiser, batch[:, :-1], batch[:, -1:])
+        if self.newton_steps:
+            self.newton.fit(data[:, :-1], data[:, -1:], self.newton_steps * (1 + first), rng)
 
         # Fold the standardisation into the outer layers.
         self.weights[obs.t] = network.weights
@@ -106,4 +113,4 @@ class Networks(Regressor):
         return {"weights": self.weights}
 
     def scratch(self) -> dict[str, Tensor]:
-        return {"latest": self.latest.weights}
+        return {"latest": self.latest.weights, "newton": self.newton.state}

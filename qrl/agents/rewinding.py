@@ -14,7 +14,7 @@ STORED = 2**25  # the most numbers that the training paths may hold in memory
 
 
 def backwards(
-    env: Stopping | Hedging, paths: int, draws: int, rng: Generator
+    env: Stopping | Hedging, paths: int, draws: int, rng: Generator, widely: bool = False
 ) -> Iterator[DatedStates]:
     """Runs of dates from the last to the first, with the states at them and at the date after.
 
@@ -28,7 +28,7 @@ def backwards(
 
     def segment(index: int, state: Tensor) -> Tensor:
         source = Generator(rng.device).manual_seed(seed_of[index])
-        return env.walk(index * span, min(span, env.steps - index * span), state, source)[0]
+        return env.explore(index * span, min(span, env.steps - index * span), state, source, widely)
 
     def reverse(first: int, last: int, state: Tensor) -> Iterator[DatedStates]:
         if last - first == 1:

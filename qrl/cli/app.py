@@ -124,6 +124,8 @@ def price(
     \b
       qrl price simulator.spot=36 env.strike=40 simulator.rate=0.06
       qrl price env=hedging simulator.file=prices.csv env.maturity=0.25
+      qrl price contract=callable_note terms.barrier=0.6 simulator.assets=3
+      qrl price contract=my_note.yaml preview=true
       qrl price book=contracts.csv greeks=true
       qrl price run=outputs/RUN simulator.vol=0.3
       qrl price run=outputs/RUN now.spot=97 now.time_left=0.5
@@ -167,7 +169,7 @@ def report(
 
 @app.command("list", context_settings=HYDRA_WORDS)
 def list_options(words: Words = None, version: Version = False) -> None:
-    """Show the envs, markets, agents and experiments, and what fits."""
+    """Show the envs, markets, agents, term sheets and experiments, and what fits."""
     from qrl.launch.arguments import Arguments
     from qrl.launch.listing import listing
 
@@ -186,6 +188,8 @@ def _launch(words: list[str], json: bool, training: bool) -> None:
         if training:
             arguments.refuse_saved_run()
         launched = launch(arguments, screen)
+        if launched.preview:
+            screen.previewed(launched.preview)
         if sweep := launched.sweep:
             screen.compared(tabulate(launched.results, sweep, launched.notes))
 

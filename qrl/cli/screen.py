@@ -1,5 +1,6 @@
 """What the user sees. Results go to standard output, and all else to standard error."""
 
+import json
 import sys
 
 from rich.console import Console
@@ -16,10 +17,11 @@ STAGES = {
     "critic": "Fitting the control",
     "train": "Learning",
     "evaluate": "Valuing on fresh paths",
-    "bound": "Bounding from above",
+    "bound": "Finding the dual bound",
     "benchmark": "Solving the benchmark",
     "plots": "Drawing",
     "greeks": "Replaying for Greeks",
+    "endings": "Counting how it ends",
     "log": "Writing a log",
     "book": "Pricing the book",
 }
@@ -98,6 +100,13 @@ class Screen(Watcher):
                 self.say(note)
         else:
             show(table, self.out)
+
+    def previewed(self, tables: list[Table]) -> None:
+        if self.json:
+            print(json.dumps({"preview": [table.record() for table in tables]}), file=self.out.file)
+        else:
+            for table in tables:
+                show(table, self.out)
 
     def compared(self, comparison: Comparison) -> None:
         if not self.json:

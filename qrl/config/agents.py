@@ -69,7 +69,9 @@ class RegressionConfig(AgentConfig):
 
 @dataclass(frozen=True)
 class FqiConfig(RegressionConfig, NetworkConfig):
+    width: int = count(1, 1024, optional=True)
     model: str | None = choice("spline", "network", optional=True)
+    newton_steps: int | None = count(0, 1000, optional=True)
     updates: int | None = count(1, 1_000_000, optional=True)
 
 
@@ -113,11 +115,12 @@ class AvellanedaStoikovConfig(AgentConfig):
 CRITIC = FqiConfig(
     name="fqi",
     lr=None,
-    width=32,
+    width=None,  # type: ignore[arg-type]
     depth=2,
     paths=None,
     draws=None,
     cells=None,
     model=None,
+    newton_steps=None,
     updates=None,
 )

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from qrl.errors import BadInput
 
 Schema = TypeVar("Schema")
+TermValue = float | tuple[float, ...]  # one number, or one for each asset
 
 
 class Validator(Protocol):
@@ -79,6 +80,21 @@ class Day:
 
 
 @dataclass(frozen=True)
+class NamedNumbers:
+    """Keys that the user names, each with a number or a list of them. Null leaves one out."""
+
+    def read(self, key: str, value: Any) -> dict[str, TermValue]:
+        if not isinstance(value, Mapping | None):
+            raise _refusal(key, value, f"set one at a time, as in {key}.NAME=1")
+        numbers = Number(-1e30, 1e30, depth=1)
+        return {
+            str(name): numbers.read(f"{key}.{name}", int(item) if type(item) is bool else item)
+            for name, item in (value or {}).items()
+            if item is not None
+        }
+
+
+@dataclass(frozen=True)
 class Group:
     """A section whose `name` picks the option that has its schema."""
 
@@ -116,6 +132,10 @@ def choice(*options: Any, optional: bool = False) -> Any:
 
 def text() -> Any:
     return checked(Text(), optional=True)
+
+
+def named_numbers() -> Any:
+    return checked(NamedNumbers())
 
 
 def attached() -> Any:
@@ -171,6 +191,8 @@ def plain(config: Any) -> Any:
     """A parsed config as the dicts and lists that JSON and YAML hold."""
     if is_dataclass(config):
         return {name: plain(getattr(config, name)) for name in _keys(config)}
+    if isinstance(config, dict):
+        return {name: plain(item) for name, item in config.items()}
     return [plain(item) for item in config] if isinstance(config, tuple) else config
 
 
@@ -180,7 +202,8 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in config.items():
         if isinstance(value, Mapping):
             flat |= {
-                key if name == "name" else f"{key}.{name}": item for name, item in value.items()
+                key if name == "name" and key != "terms" else f"{key}.{name}": item
+                for name, item in value.items()
             }
         else:
             flat[key] = value

@@ -13,10 +13,12 @@ from qrl.config.fields import (
     Group,
     Section,
     Subset,
+    TermValue,
     attached,
     checked,
     choice,
     count,
+    named_numbers,
     number,
     text,
 )
@@ -30,7 +32,7 @@ SimulatorKeys = TypeVar(
 )
 
 MOST_PATHS = 1_000_000_000
-EXTRAS = ("greeks", "book", "now", "trained_on")  # keys that only some envs take
+EXTRAS = ("greeks", "book", "now", "trained_on", "contract")  # keys that only some envs take
 
 # A book's columns, and the key that stands in for each. `given` lists those that were typed.
 BOOK_KEYS = {name: f"env.{name}" for name in ("payoff", "strike", "maturity")} | {
@@ -84,9 +86,10 @@ class NowConfig:
     vol: float | None = number(0, 5, optional=True)
     shares: float | None = number(-1e15, 1e15, optional=True)
     options: float | None = number(1e-9, 1e12, optional=True)
+    memory: dict[str, TermValue] = named_numbers()  # of a term sheet
 
     def __bool__(self) -> bool:
-        return any(value is not None for value in vars(self).values())
+        return any(value not in (None, {}) for value in vars(self).values())
 
 
 @dataclass(frozen=True)
@@ -144,6 +147,9 @@ class TrainSpec(Problem[EnvKeys, SimulatorKeys]):
 
 @dataclass(frozen=True)
 class JobConfig(TrainSpec):
+    contract: str | None = text()
+    terms: dict[str, TermValue] = named_numbers()
+    preview: bool | None = choice(True, False, optional=True)
     trained_on: SimulatorConfig | None = checked(Group(SIMULATORS), optional=True)
     device: CpuConfig = checked(Group(DEVICES))
     eval: EvalConfig = checked(Section(EvalConfig))
@@ -186,12 +192,25 @@ class JobConfig(TrainSpec):
             if getattr(self, key) is not None and not self.book:
                 raise BadInput(f"{key} goes with book=FILE, and there is none.")
         self._check_dated_keys()
+        self._check_sheet_keys()
         if self.trained_on and self.trained_on.name == "history":
             raise BadInput("trained_on is for a model. For a history, train there and use run=.")
         if self.now and self.book:
             raise BadInput("the now keys are for one option, and not for a book.")
         if self.book and (self.run or self.simulator.name != "gbm"):
             raise BadInput("a book is learned afresh under simulator=gbm, and without run=.")
+
+    def _check_sheet_keys(self) -> None:
+        if sheet := getattr(self.env, "sheet", None):
+            object.__setattr__(self, "terms", sheet.terms)
+        if bool(sheet) != bool(self.contract):
+            raise BadInput("env.sheet is filled in from contract=, so give that and not env.sheet.")
+        if self.contract and self.book:
+            raise BadInput("give contract= or book=, not both: a book's rows are puts and calls.")
+        given = [*(f"terms.{name}" for name in self.terms), *["preview"] * bool(self.preview)]
+        given += [f"now.memory.{name}" for name in self.now.memory]
+        if given and not self.contract:
+            raise BadInput(f"{given[0]} goes with contract=FILE, and there is none.")
 
     def _check_dated_keys(self) -> None:
         dated = [f"simulator.{key}" for key in self.simulator.curves]
@@ -204,9 +223,10 @@ class JobConfig(TrainSpec):
             )
         lockout = getattr(self.env, "lockout", None) is not None
         training_curves = self.trained_on and self.trained_on.curves
-        if self.as_of and not (self.book or dated or lockout or training_curves):
+        if self.as_of and not (self.book or self.contract or dated or lockout or training_curves):
             raise BadInput(
-                "as_of goes with book=FILE, env.dates, env.lockout or a curve, and there is none."
+                "as_of goes with book=FILE, contract=, env.dates, env.lockout or a curve, and "
+                "there is none."
             )
 
     @property

@@ -68,7 +68,15 @@ class OptionConfig(EnvConfig[Market]):
 
     @property
     def smallest_stderr(self) -> float:
-        return SMALLEST_STDERR * self.strike
+        return SMALLEST_STDERR * (self.strike or 0)
+
+    def price_unit(self, market: Market) -> float:
+        """What the simulator counts prices in."""
+        return self.strike
+
+    def market_dates(self, market: Market) -> list[float]:
+        """All the times that the simulator steps between."""
+        return self.schedule(market).times
 
     def schedule(self, market: Market) -> Schedule:
         times = market.calendar(self.maturity, self.steps)
@@ -97,23 +105,28 @@ class OptionConfig(EnvConfig[Market]):
                 f"env.strike={contract.strike:g} must be within a factor of "
                 f"{LARGEST_MONEYNESS:,.0f} of simulator.spot."
             )
-        total_vol = market.typical_vol(self.maturity) * math.sqrt(self.maturity)
-        if total_vol > LARGEST_TOTAL_VOL:
-            raise BadInput(
-                f"the simulator's vol times the root of env.maturity is {total_vol:.3g}, "
-                f"and the limit is {LARGEST_TOTAL_VOL:g}."
-            )
-        if _largest_total_rate(market, self.maturity) > LARGEST_TOTAL_RATE:
-            raise BadInput(
-                "simulator.rate, dividend and drift, or their curves, times env.maturity, must be "
-                f"between -{LARGEST_TOTAL_RATE:g} and {LARGEST_TOTAL_RATE:g}."
-            )
-        if (parts := market.parts(self.maturity)) > MOST_STEPS:
-            raise BadInput(
-                f"simulator={market.name} needs {parts:,.0f} time steps to be accurate over this "
-                f"env.maturity, and the limit is {MOST_STEPS:,}."
-            )
+        refuse_past_limits(market, self.maturity, "env.maturity")
         return contract
+
+
+def refuse_past_limits(market: Market, maturity: float, named: str) -> None:
+    """Raises BadInput if the market cannot be simulated for so long."""
+    total_vol = market.typical_vol(maturity) * math.sqrt(maturity)
+    if total_vol > LARGEST_TOTAL_VOL:
+        raise BadInput(
+            f"the simulator's vol times the root of {named} is {total_vol:.3g}, "
+            f"and the limit is {LARGEST_TOTAL_VOL:g}."
+        )
+    if _largest_total_rate(market, maturity) > LARGEST_TOTAL_RATE:
+        raise BadInput(
+            f"simulator.rate, dividend and drift, or their curves, times {named}, must be "
+            f"between -{LARGEST_TOTAL_RATE:g} and {LARGEST_TOTAL_RATE:g}."
+        )
+    if (parts := market.parts(maturity)) > MOST_STEPS:
+        raise BadInput(
+            f"simulator={market.name} needs {parts:,.0f} time steps to be accurate over "
+            f"{named}, and the limit is {MOST_STEPS:,}."
+        )
 
 
 def _largest_total_rate(market: Market, maturity: float) -> float:

@@ -17,6 +17,11 @@ from qrl.simulators.state import State
 WORTHLESS = 1e-9  # what is left of a price that could not pay its dividend
 
 
+def ex_dividend(state: State, cash: Tensor | float) -> State:
+    kept = (1 - cash / state.log_prices.exp()).clamp_min_(WORTHLESS)
+    return state.replace(kept.log_().add_(state.log_prices).clamp_min_(-30))
+
+
 class CashDividendOption(Option):
     path_independent = False
 
@@ -43,19 +48,15 @@ class CashDividendOption(Option):
     def observe(self, t: Dates, state: Tensor) -> "CashDividendObservation":
         return CashDividendObservation(self, t, state)
 
-    def _ex_dividend(self, t: Dates, state: State) -> State:
-        kept = (1 - self.cash[t][..., None] / state.log_prices.exp()).clamp_min_(WORTHLESS)
-        return state.replace(kept.log_().add_(state.log_prices).clamp_min_(-30))
-
     def advance(self, t: Dates, state: State, noise: Tensor) -> State:
-        return super().advance(t, self._ex_dividend(t, state), noise)
+        return super().advance(t, ex_dividend(state, self.cash[t][..., None]), noise)
 
     def with_tail(
         self, t: Dates, state: State, following: State, weights: Tensor
     ) -> tuple[State, Tensor]:
         if not self.heavy_tailed:
             return following, weights
-        return super().with_tail(t, self._ex_dividend(t, state), following, weights)
+        return super().with_tail(t, ex_dividend(state, self.cash[t][..., None]), following, weights)
 
 
 class CashDividendObservation(OptionObservation):

@@ -57,13 +57,17 @@ class Contract(ABC):
     for its payoff. At the last date the payoff is paid in any case.
     """
 
-    side: ClassVar[int] = 1  # 1 where the holder decides, and -1 where the issuer does
+    side = 1  # 1 where the holder decides, and -1 where the issuer does
     floor: ClassVar[float] = -torch.inf  # the least that holding it can be worth
 
     lognormal = False  # whether Black-Scholes is exact for it
     controlled = False  # whether a closed-form martingale is taken out of its values
     has_potential = True  # whether an observation's `base` is other than zero
     path_independent = False  # whether a date's prices alone settle what it pays
+    path_dependent = False  # whether it may have memory, flows, or ends of its own
+    parts = 1  # the most dates that one step passes through
+    price_unit = 1.0  # what it counts prices in, where that is not the strike
+    unit = 1.0  # what it counts amounts in, beside the unit that its config gives
     heavy_tailed = False  # whether its value may lie in prices that plain paths do not reach
     deviation: Tensor  # of the log price that matters most, by the last date: (*contracts, 1)
     premium: Tensor  # about the most that the right to decide can add: (*contracts, 1)
@@ -76,6 +80,10 @@ class Contract(ABC):
         self.times = times = timeline.times
         self.steps, self.dt, self.left = len(times) - 1, times.diff(dim=0), times[-1] - times
         self.clock = (self.left / times[-1].clamp_min(1e-12)).float()  # from 1 today to 0
+        self.is_last = (
+            torch.arange(len(times), device=times.device).view(-1, *[1] * (times.ndim - 1))
+            == self.steps
+        )
         self.initial = market.initial
         # The variance of the most volatile log price. Under a moving vol, it can be far exceeded.
         self.widest = market.variance(times[0], times[-1], market.initial).amax(-1).float()
@@ -83,6 +91,17 @@ class Contract(ABC):
     def on(self, market: Simulator) -> Self:
         """The same contract on another market, with shaping on."""
         return type(self)(self.config, market, self.timeline, True)
+
+    @property
+    def noises(self) -> int:
+        """How many standard normals a step takes."""
+        return self.market.noises
+
+    @property
+    def cost(self) -> int:
+        """About how long one state takes to simulate and value, where a plain one takes 13."""
+        factors = self.initial.packed.shape[-1]
+        return 12 + factors + 4 * max(self.noises - factors, 0)
 
     @cached_property
     def width(self) -> Tensor:
@@ -157,7 +176,7 @@ class ContractObservation(ABC, Generic[AnyContract]):
     """
 
     def __init__(self, contract: AnyContract, t: Dates, state: Tensor) -> None:
-        self.contract, self.t, self.state, self.floor = contract, t, state, contract.floor
+        self.contract, self.t, self.state = contract, t, state
         self.named = contract.initial.like(state)
 
     def __getitem__(self, name: str) -> Tensor:
@@ -169,6 +188,15 @@ class ContractObservation(ABC, Generic[AnyContract]):
 
     def at(self, t: int) -> Self:
         return OneDate(self, t)  # type: ignore[return-value]
+
+    @cached_property
+    def floor(self) -> Tensor | float:
+        return self.contract.floor
+
+    @cached_property
+    def alive(self) -> Tensor | None:
+        """Where the contract has not ended by itself. None stands for everywhere."""
+        return None
 
     @cached_property
     def discount(self) -> Tensor:

@@ -159,7 +159,7 @@ class Maximum(Underlying):
     def describe(self, state: State) -> tuple[Tensor, Tensor]:
         prices = state.log_prices
         level = prices.amax(-1, keepdim=True)
-        ratios = (prices - level).view(-1, state.assets).float().exp_()
+        ratios = (prices - level).reshape(-1, state.assets).float().exp_()
         sums = ratios.new_empty(len(self.POWERS), len(self.buckets), len(ratios))
         for row in sums:
             # The floor keeps clear of subnormal numbers, which are slow.

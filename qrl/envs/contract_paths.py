@@ -1,5 +1,6 @@
 """The paths of a contract in its market: what the exercise and the hedging problem share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from copy import copy
@@ -25,7 +26,7 @@ def market_of(problem: Problem[OptionConfig, Market], device: torch.device) -> S
     """The problem's simulator, with prices in units of the strike."""
     contract, config = problem.env, problem.simulator
     model: type[Simulator] = SIMULATORS[config.name].load()
-    return model.build(config, contract.strike, contract.schedule(config).times, device)
+    return model.build(config, contract.price_unit(config), contract.market_dates(config), device)
 
 
 class ContractPaths(ABC, Generic[Obs]):
@@ -34,7 +35,7 @@ class ContractPaths(ABC, Generic[Obs]):
     def __init__(self, contract: Contract) -> None:
         self.contract, self.market = contract, contract.market
         self.times, self.steps, self.device = contract.times, contract.steps, contract.times.device
-        self.factors, self.noises = contract.initial.packed.shape[-1], contract.market.noises
+        self.factors, self.noises = contract.initial.packed.shape[-1], contract.noises
         self.rounding = contract.rounding()
         self.contracts, self.block = self.times[0].numel(), block_size(self.device)
 
@@ -46,8 +47,7 @@ class ContractPaths(ABC, Generic[Obs]):
 
     @property
     def cost(self) -> int:
-        """About how long one state takes to simulate and value, where a plain one takes 13."""
-        return 12 + self.factors + 4 * max(self.noises - self.factors, 0)
+        return self.contract.cost
 
     @property
     def draws(self) -> int:
@@ -68,11 +68,14 @@ class ContractPaths(ABC, Generic[Obs]):
 
     def adopt(self, state: Tensor, source: Contract) -> Tensor:
         """Convert a state from another simulator. Only the prices and the memory carry over."""
+        theirs, shift = (
+            source.initial.like(state),
+            math.log(source.price_unit / self.contract.price_unit),
+        )
         if type(source.market) is type(self.market):
-            return state
-        theirs = source.initial.like(state)
+            return theirs.shifted(state.new_tensor(shift)).packed if shift else state
         memory = {name: theirs[name] for name in theirs.names[len(source.market.initial.names) :]}
-        return self.contract.initial.float().replace(theirs.log_prices, **memory).packed
+        return self.contract.initial.float().replace(theirs.log_prices + shift, **memory).packed
 
     def noise(self, steps: int, state: Tensor, rng: Generator) -> Tensor:
         shape = (steps, *state.shape[:-1], self.noises)
@@ -89,6 +92,12 @@ class ContractPaths(ABC, Generic[Obs]):
         noise = self.noise(steps, state, rng)
         return self.path(first, state, noise), noise
 
+    def explore(
+        self, first: int, steps: int, state: Tensor, rng: Generator, widely: bool = False
+    ) -> Tensor:
+        """The states of `walk`, to train on."""
+        return self.walk(first, steps, state, rng)[0]
+
     def quadrature(self, draws: int) -> Quadrature:
         drivers, mirrored = self.contract.drivers, self.market.discrete
         return Quadrature(draws, self.noises, drivers, self.device, mirrored)
@@ -97,8 +106,9 @@ class ContractPaths(ABC, Generic[Obs]):
         self, t: slice, state: Tensor, rule: Quadrature, rng: Generator
     ) -> Iterator[tuple[Obs, Tensor]]:
         """Draws of each state's next one, along a new first axis, a block of paths at a time."""
-        states = self.block * min(self.noises, 4) // self.noises
-        for part in state.split(max(states // (rule.draws * state.shape[:-2].numel()), 1), -2):
+        # A step of many dates makes many calls, each on one date's share of the noise.
+        states = self.block * min(self.noises, 4 * self.contract.parts**0.5) // self.noises
+        for part in state.split(max(int(states) // (rule.draws * state.shape[:-2].numel()), 1), -2):
             noise, weights = rule.draw(part.shape[:-1], rng)
             yield self.after(t, part, self.contract.orient(noise), weights)
 
@@ -111,6 +121,7 @@ class ContractPaths(ABC, Generic[Obs]):
         if not (market := self.market.with_half_the_step()):
             return None
         finer = copy(self)
-        finer.contract, finer.market, finer.noises = copy(self.contract), market, market.noises
+        finer.contract, finer.market = copy(self.contract), market
         finer.contract.market = market
+        finer.noises = finer.contract.noises
         return finer

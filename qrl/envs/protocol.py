@@ -142,8 +142,12 @@ class StoppingObservation(Observation, Protocol):
         """The gain where the terms allow exercise, and minus infinity elsewhere."""
 
     @property
-    def floor(self) -> float:
+    def floor(self) -> Tensor | float:
         """The least that the excess can be. Exercise can be right only for a gain above it."""
+
+    @property
+    def alive(self) -> Tensor | None:
+        """Where the contract has not ended by itself, if it can. Elsewhere the excess is `base`."""
 
     @property
     def flow(self) -> Tensor | None:
@@ -187,6 +191,10 @@ class Stopping(Protocol):
     def draws(self) -> int:
         """How many successors of a state give a close estimate of a mean over them."""
 
+    @property
+    def one_factor(self) -> bool:
+        """Whether values depend on the coordinate alone, in each of a few cases of the terms."""
+
     def example(self) -> StoppingObservation: ...
 
     def observe(self, t: Dates, state: Tensor) -> StoppingObservation: ...
@@ -196,6 +204,14 @@ class Stopping(Protocol):
 
     def walk(self, first: int, steps: int, state: Tensor, rng: Generator) -> tuple[Tensor, Tensor]:
         """`state` at date `first` and the states that follow it, and the noise that led to them."""
+
+    def explore(
+        self, first: int, steps: int, state: Tensor, rng: Generator, widely: bool = False
+    ) -> Tensor:
+        """Such states, to train on. A path that has ended goes on as a copy of a live one.
+
+        With `widely`, the steps need not be the model's, so that they may reach further out.
+        """
 
     def quadrature(self, draws: int) -> Quadrature: ...
 

@@ -18,7 +18,7 @@ CURVE_KEYS = tuple(
 )
 PATH_KEYS = (
     *CURVE_KEYS,
-    *("run", "resume", "book", "dividends", "simulator.file", "agent.log"),
+    *("run", "resume", "book", "contract", "dividends", "simulator.file", "agent.log"),
     *("hydra.run.dir", "hydra.sweep.dir"),
 )
 TEXT_KEYS = ("simulator.column", "files.sheet")

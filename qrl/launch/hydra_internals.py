@@ -89,6 +89,7 @@ class Loader(ConfigLoaderImpl):
         if run_mode == RunMode.MULTIRUN:
             # A sweep's jobs may have other agents than this, and each checks the keys of its own.
             overrides = _adding_agent_keys(parsed)
+        overrides = [*map(_adding_sheet_keys, overrides)]
         config = super().load_configuration(
             config_name, [*agent, *overrides], run_mode, from_shell, validate_sweep_overrides
         )
@@ -186,7 +187,14 @@ def _parse(overrides: list[str]) -> list[Override]:
 
 @lru_cache(maxsize=256)
 def _parse_one(word: str) -> Override:
-    return OverridesParser.create().parse_overrides([word])[0]
+    override = OverridesParser.create().parse_overrides([_adding_sheet_keys(word)])[0]
+    override.input_line = word
+    return override
+
+
+def _adding_sheet_keys(word: str) -> str:
+    """A sheet's terms and memory are in no config file, and yet need no + before them."""
+    return f"++{word.lstrip('+')}" if word.lstrip("+").startswith(("terms.", "now.")) else word
 
 
 def _adding_agent_keys(overrides: list[Override]) -> list[str]:

@@ -11,6 +11,7 @@ from qrl.config.job import Problem
 from qrl.launch.arguments import Arguments
 from qrl.launch.requests import GROUPS, Values, load_plugins, plugins_of
 from qrl.results.folder import read_config, read_result
+from qrl.term_sheets.source import SHEET_AGENT
 
 
 def implied_choices(arguments: Arguments) -> list[str]:
@@ -36,6 +37,8 @@ def default_agent(config: DictConfig) -> str:
         return str(agent["name"])
     if unresolved.get("book"):
         return "lsm"
+    if unresolved.get("contract"):
+        return SHEET_AGENT
     if agent.get("log"):
         return "qlbs_fqi"
     load_plugins(plugins_of(config))

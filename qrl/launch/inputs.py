@@ -11,6 +11,7 @@ from qrl.config.fields import Day, Text, parse
 from qrl.config.job import FilesConfig, JobConfig
 from qrl.errors import BadInput
 from qrl.launch.saved_policy import SavedPolicy
+from qrl.launch.sheet_keys import attach_sheet
 
 
 def checked(values: dict[str, Any]) -> JobConfig:
@@ -21,6 +22,8 @@ def checked(values: dict[str, Any]) -> JobConfig:
     values = {key: dict(item) if isinstance(item, dict) else item for key, item in values.items()}
     files, history, log = parse(FilesConfig, values.get("files"), "files"), None, None
     _read_dates_and_curves(values, files)
+    if values.get("contract") is not None:
+        attach_sheet(values, files)
     if saved := SavedPolicy.read(Path(str(values["run"]))) if values.get("run") else None:
         saved.refuse_other_decisions(values)
     env, market, agent = (

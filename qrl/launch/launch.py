@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from omegaconf import DictConfig
+
 from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.launch.arguments import Arguments
@@ -13,6 +15,7 @@ from qrl.launch.resuming import resume
 from qrl.launch.session import Session, session
 from qrl.launch.sweeps import Sweep
 from qrl.launch.task import Task, config_of
+from qrl.reports.table import Table
 from qrl.results.folder import refuse_if_used
 from qrl.results.record import Result
 from qrl.results.watching import Watcher
@@ -25,6 +28,7 @@ class Launched:
     results: list[Result] = field(default_factory=list)
     sweep: Path | None = None  # its folder, if it was one
     notes: list[str] = field(default_factory=list)
+    preview: list[Table] = field(default_factory=list)  # of a term sheet, in place of a result
 
 
 def launch(arguments: Arguments, watcher: Watcher) -> Launched:
@@ -42,15 +46,22 @@ def launch(arguments: Arguments, watcher: Watcher) -> Launched:
                 return Launched()
             if hydra.is_sweep():
                 return Launched(*Sweep(hydra, task).run())
-            return Launched([_run_one(hydra, task)])
+            if (config := hydra.compose()).get("preview") is True:
+                return Launched(preview=previewed(config_of(values_of(config, hydra.overrides))))
+            return Launched([_run_one(hydra, config, task)])
     except (NotADirectoryError, FileExistsError, PermissionError) as error:
         raise BadInput(
             f"cannot write a run folder at {error.filename}: {error.strerror}."
         ) from None
 
 
-def _run_one(hydra: Session, task: Task) -> Result:
-    config = hydra.compose()
+def previewed(config: JobConfig) -> list[Table]:
+    from qrl.problems.exercise.sheets.preview import preview
+
+    return preview(config)
+
+
+def _run_one(hydra: Session, config: DictConfig, task: Task) -> Result:
     refuse_if_used(folder := hydra.run_dir(config))
     hydra.run(config, task)
     if task.refusal:

@@ -2,6 +2,8 @@
 
 from importlib.resources import files
 
+import yaml
+
 from qrl.config.catalogue import AGENTS, ENVS, SIMULATORS
 from qrl.config.job import simulators_for
 from qrl.config.options import PAYOFFS
@@ -11,6 +13,7 @@ from qrl.launch.implied import problem_without_files
 from qrl.launch.requests import Values, load_plugins, plugins_of, values_of
 from qrl.launch.session import Session, session
 from qrl.reports.table import Cell, Column, Table
+from qrl.term_sheets.source import library
 
 # Keys that change which agents fit.
 VARIANTS = {
@@ -45,10 +48,15 @@ def listing(arguments: Arguments) -> list[Table]:
         [path.name.removesuffix(".yaml"), path.read_text("utf-8").splitlines()[1].lstrip("# ")]
         for path in sorted(files("qrl.conf").joinpath("experiment").iterdir(), key=str)
     ]
+    sheets: list[list[Cell]] = [
+        [name, text.splitlines()[0].lstrip("# "), ", ".join(yaml.safe_load(text)["terms"])]
+        for name, text in library().items()
+    ]
     columns = [Column("env"), Column("simulator"), Column("agents")]
     return [
         *tables,
         Table("What fits together", columns, fits, [f"env.payoff is one of {', '.join(PAYOFFS)}."]),
+        Table("Term sheets", [Column("contract"), Column("what it is"), Column("terms")], sheets),
         Table("Experiments", [Column("experiment"), Column("what it is")], experiments),
     ]
 

@@ -13,12 +13,13 @@ from qrl.config.fields import parse, plain
 from qrl.config.job import BOOK_KEYS, JobConfig
 from qrl.errors import BadInput, one_line
 from qrl.launch.arguments import key_of
+from qrl.launch.sheet_keys import REPLACED, not_with_a_sheet
 from qrl.results.folder import CONFIG, PRICES, read_config, read_result, reading
 
 Values = dict[str, Any]  # a config as plain dicts and lists, before it is checked
 
 GROUPS = ("env", "simulator", "agent", "device")
-NOT_INHERITED = ("now", "plots", "report", "checkpoint", "run")  # from a saved run
+NOT_INHERITED = ("now", "plots", "report", "checkpoint", "run", "preview")  # from a saved run
 # What a saved run's market keeps under another model of it.
 MARKET_KEYS = {"spot", "rate", "dividend", "drift", "zero_rates", "dividend_yields"}
 REFUSED = "refused"  # the key under which a job's values say why they could not be worked out
@@ -104,10 +105,12 @@ def saved_config(folder: Path) -> Values:
 
 def _over_saved_run(composed: Values, typed: Collection[str]) -> Values:
     """The saved config, with the values of `composed` at the keys that the user typed."""
-    for key in ("experiment", "case", "book"):
+    for key in ("experiment", "case", "book", "contract"):
         if key in typed:
             raise BadInput(f"run= evaluates a saved policy, so it cannot be given with {key}=.")
     saved = saved_config(Path(str(composed["run"])))
+    if saved["contract"] and (keys := [key for key in REPLACED if f"env.{key}" in typed]):
+        raise not_with_a_sheet(f"env.{keys[0]}")
     config = {
         key: dict(value) if isinstance(value, dict) else value for key, value in saved.items()
     }
@@ -126,6 +129,8 @@ def _over_saved_run(composed: Values, typed: Collection[str]) -> Values:
             config["simulator"][curve] = None
     for key in typed:
         section, _, name = key.partition(".")
+        if section in NOT_INHERITED:
+            continue
         if name and isinstance(config.get(section), dict):
             config[section][name] = composed[section].get(name)
         elif key in composed and not isinstance(composed[key], dict):

@@ -36,6 +36,9 @@ class SavedPolicy:
 
     def refuse_other_decisions(self, values: dict[str, Any]) -> None:
         """In any market, a policy keeps its dates, actions, observations and agent."""
+        was, now = self.learned.get("env.sheet") or {}, flatten(values).get("env.sheet") or {}
+        if was.get("text") != now.get("text"):
+            raise BadInput(f"the policy in {self.folder} was learned on another term sheet.")
         fixed = {"env", *(f"env.{key}" for key in ENVS[self.learned["env"]].schema.fixed)}
         self._refuse_changes(
             [key for key in self.learned if key in fixed or key.startswith("agent")],
@@ -63,8 +66,24 @@ class SavedPolicy:
                 now = now or was
                 if set(map(str, now if isinstance(now, list) else [now])) == set(was):
                     continue
-            if now != was:
-                raise BadInput(
-                    f"the policy in {self.folder} was learned with {key}={spell(was)}, so it "
-                    f"cannot {do} {key}={spell(now)}. {hint}"
-                )
+            if key == "env.sheet" and was and now:
+                self._refuse_other_terms(was, now, do, hint)
+            elif now != was:
+                raise self._refusal(key, was, now, do, hint)
+
+    def _refuse_other_terms(
+        self, was: dict[str, Any], now: dict[str, Any], do: str, hint: str
+    ) -> None:
+        learned, asked = (
+            flatten({"terms": dict(each["terms"])}) | {"as_of": each["as_of"]}
+            for each in (was, now)
+        )
+        for key in learned | asked:
+            if learned.get(key) != asked.get(key):
+                raise self._refusal(key, learned.get(key), asked.get(key), do, hint)
+
+    def _refusal(self, key: str, was: object, now: object, do: str, hint: str) -> BadInput:
+        return BadInput(
+            f"the policy in {self.folder} was learned with {key}={spell(was)}, so it "
+            f"cannot {do} {key}={spell(now)}. {hint}"
+        )

@@ -20,7 +20,7 @@ from qrl.errors import BadInput, RunFailed, one_line
 from qrl.launch.job_queue import JobQueue, can_queue
 from qrl.launch.requests import Values, saved_config, values_of
 from qrl.launch.session import Batch, Multirun, Session, TaskFunction
-from qrl.launch.task import VISIBLE_GPUS, Task, absolute, config_of, failure, shortest
+from qrl.launch.task import ONE_PREVIEW, VISIBLE_GPUS, Task, absolute, config_of, failure, shortest
 from qrl.launch.tuning import refuse_tuning_the_problem
 from qrl.reports.pools import problem_of
 from qrl.results.folder import RESULT, find_runs, read_result, refuse_if_used
@@ -48,6 +48,8 @@ class Sweep:
 
     def run(self) -> Outcome:
         refuse_if_used(self.folder)
+        if self.master.get("preview"):
+            raise BadInput(ONE_PREVIEW)
         if self.tunes:
             refuse_tuning_the_problem(self.master)
             # Its search space is no value of any key, so only the other overrides can be checked.

@@ -30,6 +30,7 @@ from qrl.results.record import Result
 from qrl.results.watching import Watcher
 
 VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+ONE_PREVIEW = "preview=true shows one contract, so it cannot be given to a sweep."
 
 
 def config_of(values: Values) -> JobConfig:
@@ -126,6 +127,8 @@ class Task:
     def _read_inputs(self, values: Values) -> JobConfig:
         with self._in_original_cwd():
             config = config_of(values)
+        if config.preview:
+            raise BadInput(ONE_PREVIEW)
         if config.run and self.original_cwd:  # the one input that is read while the job runs
             config = replace(config, run=str(self.original_cwd / config.run))
         return config

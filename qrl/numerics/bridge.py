@@ -40,3 +40,12 @@ def count_parts(dates: Sequence[float], in_all: float) -> tuple[int, float]:
     longest = max(later - earlier for earlier, later in pairwise(dates))
     parts = max(math.ceil(longest / (dates[-1] or 1) * max(in_all, FEWEST_PARTS) - 1e-6), 1)
     return parts, longest / parts
+
+
+def cosine_basis(lengths: Tensor) -> Tensor:
+    """As `spread_over_parts`, for parts of these lengths: an orthogonal matrix (parts, inputs)."""
+    shares = (lengths + 1e-12) / (lengths + 1e-12).sum()
+    middles = shares.cumsum(0) - shares / 2
+    waves = torch.cos(math.pi * middles[:, None] * torch.arange(len(shares), device=shares.device))
+    basis, signs = torch.linalg.qr(waves * shares.sqrt()[:, None])
+    return basis * torch.where(signs.diagonal() < 0, -1, 1)

@@ -45,6 +45,7 @@ class SampleSize:
     most: int
     stderr: Callable[[Array], Array] = lambda mean: math.inf
     binding: bool = False  # whether it is bad input for that to take more than `most`
+    each: int = 1  # the paths that one draw stands for
 
     @classmethod
     def of(cls, config: EvalConfig, unit: Array, default: "SampleSize") -> "SampleSize":
@@ -62,10 +63,10 @@ class SampleSize:
         # A margin makes another look, and so a stop that depends on luck, unlikely.
         wanted = 1.2 * found.paths * min(excess, 1e9) ** 2
         # While few paths have counted, the error falls faster than this, so wait for more.
-        if self.binding and wanted > self.most and found.paths > 50_000:
+        if self.binding and wanted > self.most and found.paths * self.each > 50_000:
             raise BadInput(
-                f"that eval.stderr would take about {wanted:.1e} paths, "
-                f"and the limit is {self.most:,}."
+                f"that eval.stderr would take about {wanted * self.each:.1e} paths, "
+                f"and the limit is {MOST_PATHS:,}."
             )
         return math.ceil(min(wanted, 8 * found.paths, self.most))
 

@@ -62,6 +62,33 @@ class Quadrature:
         return noise, weights
 
 
+class WideQuadrature(Quadrature):
+    """The same for many dimensions, and integrands that jump.
+
+    The first dimensions lie on a lattice, and the others in a Latin hypercube. Half of the draws
+    are the others' mirror images, which cost nothing to make. Each dimension lies together in
+    memory, since sums over a short last axis are slow.
+    """
+
+    ON_LATTICE = 12  # more would repeat the few good generators that a small lattice has
+
+    def __init__(self, draws: int, dimensions: int, device: torch.device) -> None:
+        count, leading = max(draws // 2, 2), min(dimensions, self.ON_LATTICE)
+        ranks = np.tile(np.arange(count), (dimensions, 1))
+        ranks[:leading] = np.array(_lattice(count, leading, 2))[:, None] * ranks[0] % count
+        ranks[leading:] = np.random.default_rng(0).permuted(ranks[leading:], axis=1)
+        self.points = torch.tensor(ranks / count, dtype=torch.float32, device=device)
+        self.draws = 2 * count
+
+    def draw(self, paths: torch.Size, rng: Generator) -> tuple[Tensor, Tensor]:
+        dimensions = len(self.points)
+        shift = torch.rand((dimensions, 1, paths.numel()), generator=rng, device=rng.device)
+        half = (shift + self.points[..., None]).frac_().mul_(2).sub_(1 - 2**-24).erfinv_()
+        signs = half.new_tensor([math.sqrt(2), -math.sqrt(2)])
+        noise = (half.view(dimensions, 1, -1) * signs[:, None]).view(dimensions, -1, *paths)
+        return noise.movedim(0, -1), shift.new_full((), 1 / self.draws).expand(self.draws, *paths)
+
+
 @cache
 def _lattice(points: int, dimensions: int, leading: int) -> tuple[int, ...]:
     """A generating vector, chosen one component at a time for the least worst-case error."""

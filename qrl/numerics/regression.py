@@ -67,15 +67,21 @@ class SplineRegression:
         self.columns = torch.arange(self.size, device=device).unfold(0, 3 * terms, terms)
         self.entries = (self.columns[:, :, None] * self.size + self.columns[:, None, :]).flatten()
 
-    def factorise(self, x: Tensor, terms: Tensor | None) -> "Factorised":
-        """All the work that does not depend on the target. x is (*batch, paths)."""
+    def factorise(
+        self, x: Tensor, terms: Tensor | None, used: Tensor | None = None
+    ) -> "Factorised":
+        """All the work that does not depend on the target. x and `used` are (*batch, paths)."""
         batch = x.shape[:-1]
+        if used is not None:
+            x = x.where(used, x.gather(-1, used.float().argmax(-1, keepdim=True)))
         low, high = x.aminmax(dim=-1, keepdim=True)
         density = self.cells / (high - low).clamp_min(1e-12)
         cell, offset = _locate(x, low, density, self.cells)
         offset = offset.flatten().double()
         design = torch.stack([torch.ones_like(offset), offset, offset * offset], 1)
         design = design @ self.polynomials
+        if used is not None:
+            design *= used.reshape(-1, 1)
         if terms is not None:
             design = (design[:, :, None] * terms.reshape(-1, 1, self.terms)).flatten(1)
         sums = design.new_zeros(batch.numel() * self.cells, design.shape[1] ** 2)

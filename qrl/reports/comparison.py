@@ -8,7 +8,7 @@ from typing import Any
 
 from qrl.config.fields import spell
 from qrl.reports.footnotes import footnotes
-from qrl.reports.pools import Pool, Settings, beaten, by_problem
+from qrl.reports.pools import PROBLEM_KEYS, SHEET, Pool, Settings, beaten, by_problem
 from qrl.reports.published import published
 from qrl.reports.run import describe, shortened
 from qrl.reports.table import Cell, Column, Table, price_style
@@ -18,6 +18,8 @@ ALWAYS_SHOWN = ("agent", "env.shaping", "env.steps")
 METRICS = {
     "shortfall": 7,
     "european": 11,
+    "without_right": 9,
+    "expected_life": 11,
     "black_scholes": 8,
     "q_price": 8,
     "initial_hedge": 9,
@@ -53,7 +55,7 @@ def comparison_table(pools: list[Pool]) -> Table:
         Column("benchmark", money),
         Column("gap", money, 6),
         *(
-            Column(name, ".4f" if name == "initial_hedge" else money, rank)
+            Column(name, ".4f" if name in ("initial_hedge", "expected_life") else money, rank)
             for name, rank in METRICS.items()
         ),
         Column("cross_sectional_price", money, 4 if papers else 11),
@@ -114,7 +116,7 @@ def case_names(groups: list[list[Pool]]) -> list[str]:
         {
             key: value
             for key, value in group[0].settings.items()
-            if key.startswith(("env", "simulator")) and key != "env.shaping"
+            if key.startswith(PROBLEM_KEYS) and key != "env.shaping"
         }
         | {"agent": ""}
         for group in groups
@@ -184,9 +186,11 @@ def _differing_keys(settings: list[Settings], done: list[Settings]) -> dict[str,
             by_agent[spell(row.get("agent")) if key.startswith("agent.") else ""].append(row)
         if any(_varies(alike, key) for alike in by_agent.values()):
             # A problem is named even where its agent alone would tell it from the others.
-            before = known[2:] if key.startswith(("env", "simulator")) else known
+            before = known[2:] if key.startswith(PROBLEM_KEYS) else known
             keys[key] = _distinct(settings, [*before, key]) > _distinct(settings, before)
             known.append(key)
+    if not keys.get(SHEET, True):
+        del keys[SHEET]
     if _strike_follows_spot(settings):
         keys |= {STRIKE: True, SPOT: True}
     return keys

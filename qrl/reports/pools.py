@@ -2,6 +2,7 @@
 
 import json
 import math
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from qrl.results.record import Result
 IMMATERIAL = {
     "seed",
     "plots",
+    "preview",
     "report",
     "checkpoint",
     "given",
@@ -23,6 +25,8 @@ IMMATERIAL = {
     "device.threads",
     "device.index",
 }
+SHEET, FROM_SHEET = "contract.text", ("env.maturity", "env.steps")
+PROBLEM_KEYS = ("env", "simulator", "contract", "terms.")
 PROBLEM_FILES = ("book", "agent.log")
 Settings = dict[str, Any]
 
@@ -33,7 +37,12 @@ def requested(result: Result) -> Settings:
 
 
 def settings_of(result: Result) -> Settings:
-    return {key: value for key, value in requested(result).items() if key not in IMMATERIAL}
+    keys = {key: value for key, value in requested(result).items() if key not in IMMATERIAL}
+    if isinstance(sheet := keys.pop("env.sheet", None), dict):
+        # Its terms settle the env's keys. One name may stand for two texts, which a digest tells.
+        keys = {key: value for key, value in keys.items() if key not in FROM_SHEET}
+        keys[SHEET] = f"{zlib.crc32(str(sheet.get('text')).encode(errors='replace')):08x}"
+    return {key: value for key, value in keys.items() if value != {}}
 
 
 def problem_of(result: Result) -> str:
@@ -41,8 +50,10 @@ def problem_of(result: Result) -> str:
     keys = {
         key: value
         for key, value in settings_of(result).items()
-        if key.startswith(("env", "simulator", *PROBLEM_FILES)) and value is not None
+        if key.startswith((*PROBLEM_KEYS, *PROBLEM_FILES)) and value is not None
     }
+    if SHEET in keys:  # its dates are counted from as_of
+        keys["as_of"] = result.config.get("as_of")
     return json.dumps([keys | {"env.shaping": None}, result.data], sort_keys=True)
 
 

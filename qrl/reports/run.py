@@ -5,6 +5,7 @@ from typing import Any
 
 from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import flatten, spell
+from qrl.reports.endings import ending_rows
 from qrl.reports.table import Cell, Column, Styled, Table, price_style
 from qrl.results.record import CurvePoint, Result
 
@@ -27,6 +28,9 @@ METRICS = {
     "continuous_exercise": ("Continuous exercise", MONEY),
     "binomial.european": ("European (Black-Scholes)", MONEY),
     "european": ("European", MONEY),
+    "without_right": ("Without the right", MONEY),
+    "right": ("The right, to the side that has it", MONEY),
+    "expected_life": ("Expected life, in years", PLAIN),
     "american.delta": ("Delta", PLAIN),
     "gamma": ("Gamma", PLAIN),
     "vega": ("Vega", PLAIN),
@@ -69,9 +73,14 @@ def result_table(result: Result) -> Table:
     benchmark, figures = result.benchmark, result.metrics | (result.data or {})
     theirs = benchmark.metrics if benchmark else {}
     rows: list[list[Cell]] = [
-        [f"{result.agent}: {result.caption}", result.value, result.stderr, None]
+        [
+            f"{result.agent}: {result.caption}" if not _undecided(result) else result.caption,
+            result.value,
+            result.stderr,
+            None,
+        ]
     ]
-    if result.upper is not None:
+    if result.upper is not None and not _undecided(result):
         rows.append(["Upper bound", result.upper, result.upper_stderr, None])
     if result.interval:
         rows += [
@@ -91,6 +100,7 @@ def result_table(result: Result) -> Table:
             error = figures.get(f"{name}_stderr")
             rows += _rows(label, style, figures.pop(name), error, theirs.get(name))
 
+    rows += ending_rows(result)
     style = price_style(result.unit)
     columns = [
         Column("quantity"),
@@ -99,6 +109,11 @@ def result_table(result: Result) -> Table:
     return Table(
         describe(result), columns, rows, [_effort(result), *result.notes]
     ).without_empty_columns()
+
+
+def _undecided(result: Result) -> bool:
+    """Whether it is of a term sheet that gives nobody a right."""
+    return "endings" in result.metrics and "right" not in result.metrics
 
 
 def _rows(label: str, style: str, value: Any, error: Any, benchmark: Any) -> list[list[Cell]]:
@@ -123,6 +138,8 @@ def _effort(result: Result) -> str:
         origin = (
             f"Policy from {result.config['run']}" if result.config.get("run") else "A fixed rule"
         )
+    if _undecided(result):
+        origin = "Nothing to learn"
     spent = seconds.get("evaluate", 0) + seconds.get("bound", 0)
     paths = "held-out" if result.same_paths else f"{spell_count(result.metrics.get('paths'))} fresh"
     return f"{origin}; valued on {paths} paths in {spent:.2f} s."
@@ -155,6 +172,8 @@ def describe(result: Result) -> str:
             and value is not None
         )
 
+    if contract := values.get("contract"):
+        return f"{contract}: {keys('terms') or 'no terms'}; {result.simulator}: {keys('simulator')}"
     return f"{result.env}: {keys('env')}; {result.simulator}: {keys('simulator')}"
 
 

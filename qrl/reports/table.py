@@ -67,6 +67,12 @@ class Table:
         csv.writer(text, lineterminator="\n").writerows([map(_inert, row) for row in rows])
         return text.getvalue()
 
+    def record(self) -> dict[str, object]:
+        """As JSON holds it."""
+        names = [column.name for column in self.columns]
+        rows = [dict(zip(names, row, strict=True)) for row in self.rows]
+        return {"title": self.title, "rows": rows, "notes": self.notes}
+
     def markdown(self) -> str:
         def line(cells: list[str]) -> str:
             return f"| {' | '.join(map(_escaped, cells))} |"

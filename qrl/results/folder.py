@@ -19,6 +19,7 @@ from qrl.results.record import CurvePoint, Result
 CONFIG, RESULT, CURVE = "config.yaml", "result.json", "learning_curve.csv"
 POLICY, CHECKPOINT = "policy.safetensors", "checkpoint.safetensors"
 PRICES, ROWS, PLAN = "prices.csv", "rows.jsonl", "plan.json"
+SHEET, ENDINGS = "contract.yaml", "endings.csv"
 CHOSEN = "chosen.json"  # the keys of config.yaml that were null, and that the agent filled in
 SPEC = "lesson"  # the key of the TrainSpec in a policy file's record, in every format
 

@@ -35,9 +35,11 @@ class Job:
         self, config: JobConfig, folder: Path, watcher: Watcher, turn: int = 0, threads: int = 0
     ) -> None:
         self.config, self.folder, self.threads = config, folder, config.device.threads or threads
-        runner = (
-            "qrl.problems.exercise.book:BookRunner" if config.book else ENVS[config.env.name].runner
-        )
+        runner = ENVS[config.env.name].runner
+        if config.book:
+            runner = "qrl.problems.exercise.book:BookRunner"
+        elif config.contract:
+            runner = "qrl.problems.exercise.sheets.runner:SheetRunner"
         with self._working():
             self.context = RunContext(config, folder, watcher, turn)
             self.runner: Runner[AnyTrained] = resolve_name(runner)(self.context)
@@ -84,6 +86,11 @@ class Job:
             figures = {}
             with noting_failure("the policy", notes), self._working():
                 figures = self.runner.figures(learned)
+            if "endings" in result.metrics:
+                with noting_failure("the endings", notes):
+                    from qrl.reports.sheet_plots import endings
+
+                    figures["endings"] = endings(result)
             if curve:
                 with noting_failure("the learning curve", notes):
                     figures["learning_curve"] = plots.learning_curve(curve, result)

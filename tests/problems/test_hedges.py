@@ -15,7 +15,7 @@ from qrl.envs.logs import Log
 from qrl.problems.format_1 import as_it_was
 from qrl.problems.hedging.benchmark import reference
 from qrl.problems.hedging.evaluation.objectives import fresh_paths
-from qrl.problems.hedging.evaluation.tails import shocked_noise
+from qrl.problems.tails import shocked_noise
 from qrl.reports.published import published
 from tests.building import HALPERIN, env_of, problem_of, seeded
 

@@ -19,10 +19,13 @@ class StoppingGame(Sequential):
     actions, holding = 2, "options held"
 
     def __init__(
-        self, problem: ExerciseProblem, env: ContractPaths[ContractObservation[Contract]]
+        self,
+        problem: ExerciseProblem,
+        env: ContractPaths[ContractObservation[Contract]],
+        unit: float,
     ) -> None:
         super().__init__(problem, env.device)
-        self.env, self.steps, self.strike = env, env.steps, problem.env.strike
+        self.env, self.steps, self.unit = env, env.steps, unit
         self.left = torch.arange(self.steps, -1, -1, device=env.device).float()[:, None]
 
     def draw(self, paths: int, rng: Generator, training: bool) -> tuple[Tensor, Tensor]:
@@ -34,7 +37,7 @@ class StoppingGame(Sequential):
         return list(self.env.observe(t, state[..., 1:]).features.unbind(-1))
 
     def scale(self, t: Dates, state: Tensor) -> Tensor:
-        return self.env.observe(t, state[..., 1:]).scale * self.strike
+        return self.env.observe(t, state[..., 1:]).scale * self.unit
 
     def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
         return self.env.observe(t, state[..., 1:]).allowed(action).float()
@@ -49,7 +52,16 @@ class StoppingGame(Sequential):
         obs = self.env.observe(t, state[..., 1:])
         now = obs.payoff.where(order > 0, 0 if obs.flow is None else obs.flow) * state[..., 0]
         last = self.env.observe(self.steps, after[..., 1:]).payoff * after[..., 0]
-        return Rewards((now + last.where(self.left[t] == 1, 0)) * self.strike)
+        if obs.flow is not None:  # a flow is paid with the step that leads to it
+            ahead = self.env.observe(t, after[..., 1:]).flow * after[..., 0]
+            now = now - obs.flow * state[..., 0] + ahead.where(self.left[t] > 1, 0)
+            now += (
+                self.env.contract.today(self.env.contract.initial)[1]
+                .float()
+                .where(self.left[t] == self.steps, 0)
+            )
+        return Rewards((now + last.where(self.left[t] == 1, 0)) * self.unit)
 
     def over(self, state: Tensor) -> Tensor:
-        return state[..., 0] == 0
+        alive = self.env.observe(0, state[..., 1:]).alive
+        return state[..., 0] == 0 if alive is None else (state[..., 0] == 0) | ~alive

@@ -23,6 +23,7 @@ from qrl.problems.exercise.evaluation.greeks import (
     with_exercise_today,
 )
 from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, extrapolated
+from qrl.problems.exercise.evaluation.path_greeks import PathGreeks
 from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.runs.build import build_agent
 from qrl.runs.context import RunContext
@@ -84,10 +85,10 @@ class Pricer:
         self, context: RunContext, problems: Sequence[ExerciseProblem], name: str = ""
     ) -> None:
         self.context, self.problems, self.name = context, problems, name
-        first, config, strikes = problems[0], context.config, [each.env.strike for each in problems]
+        first, config = problems[0], context.config
         self.spec = TrainSpec(first.env, first.simulator, config.agent)
         self.env = ExerciseEnv.stack(problems, context.device)
-        self.strike = np.array(strikes if len(problems) > 1 else strikes[0])
+        self.strike = self.env.unit
         rows = len(config.contracts.entries) if config.book else 1
         self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
 
@@ -100,7 +101,7 @@ class Pricer:
         if evaluator.finer:
             metrics["time_step_error"] = (holding.allowance - holding.rounding) * self.strike
         timing: Figures = {}
-        if config.greeks:
+        if config.greeks and not self.env.contract.path_dependent:
             with self.context.stage("greeks"):
                 timing = exercise_timing(evaluator.env, decide, at_once, self._stream("timing"))
         if self.spec.env.exercise == "continuous":
@@ -189,6 +190,7 @@ class Pricer:
         if greeks and critic:
             with context.stage("greeks") as progress:
                 names = self.spec.simulator.greeks
-                found = Greeks(evaluator.env, critic, holding, names, config.effort)
+                kind = PathGreeks if evaluator.env.contract.path_dependent else Greeks
+                found = kind(evaluator.env, critic, holding, names, config.effort)
                 figures = found.of_holding(self.strike, self._stream("greeks"), progress)
         return Valued(learned, critic, holding, figures)

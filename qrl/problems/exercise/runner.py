@@ -98,26 +98,28 @@ def benchmark(problem: ExerciseProblem, greeks: bool, levels: int) -> Reference:
 def described(
     problem: ExerciseProblem, bounds: dict[str, Any], metrics: dict[str, Any]
 ) -> dict[str, Any]:
-    """The fields of one contract's result."""
-    contract, fields = problem.env, dict(bounds)
-    dates, notes = len(contract.schedule(problem.simulator).times) - 1, []
+    """The fields of one option's result."""
+    contract = problem.env
+    dates = len(contract.schedule(problem.simulator).times) - 1
+    grid = f"{dates} date{'s' * (dates > 1)}"
+    if contract.exercise == "continuous":
+        grid = f"continuous from {dates} dates"
+    caption = f"{grid}, shaping {'on' if contract.shaping else 'off'}"
+    return bound_fields(bounds, metrics | {"dates": dates}, contract.strike) | {"caption": caption}
+
+
+def bound_fields(bounds: dict[str, Any], metrics: dict[str, Any], unit: float) -> dict[str, Any]:
+    """The fields of a result that follow from its bounds."""
+    fields, notes = dict(bounds), []
     if "low" in fields:
         fields["interval"] = fields.pop("low"), fields.pop("high")
         dual = fields["upper" if "upper" in fields else "lower"]
         metrics = metrics | {
             key: fields.pop(key) for key in ("lower", "lower_stderr") if key in fields
         }
-        if (gap := abs(dual - fields["value"])) > max(0.005 * abs(dual), 1e-4 * contract.strike):
+        if (gap := abs(dual - fields["value"])) > max(0.005 * abs(dual), 1e-4 * unit):
             notes.append(
                 f"The best policy may earn up to {gap:.3g} more than this one. "
                 "The interval allows for that; the value alone does not."
             )
-    grid = f"{dates} date{'s' * (dates > 1)}"
-    if contract.exercise == "continuous":
-        grid = f"continuous from {dates} dates"
-    return fields | {
-        "metrics": metrics | {"dates": dates},
-        "notes": notes,
-        "caption": f"{grid}, shaping {'on' if contract.shaping else 'off'}",
-        "unit": contract.strike,
-    }
+    return fields | {"metrics": metrics, "notes": notes, "unit": unit}

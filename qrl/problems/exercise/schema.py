@@ -7,12 +7,21 @@ from typing import Literal, Self
 
 from qrl.config.curves import SAME_TIME, refuse_disorder
 from qrl.config.envs import MOST_STEPS
-from qrl.config.fields import Number, checked, choice, number
+from qrl.config.fields import Choice, Number, checked, choice, number
 from qrl.config.job import Problem
-from qrl.config.options import PAYOFFS, OptionConfig, Schedule
+from qrl.config.options import (
+    LARGEST_MONEYNESS,
+    PAYOFFS,
+    OptionConfig,
+    Schedule,
+    refuse_past_limits,
+)
 from qrl.config.simulators import Market
 from qrl.errors import BadInput
 from qrl.problems.exercise.continuous_dates import sharp_turns, steps_for_drift
+from qrl.term_sheets.sheet import TermSheet, read_sheet
+from qrl.term_sheets.source import SHEET_AGENT, SheetSource, SourceKey
+from qrl.term_sheets.steps import SheetDates
 
 DEFAULT_MATURITY, LONGEST_MATURITY = 1.0, 100
 
@@ -36,20 +45,25 @@ class ExerciseDates:
 
 @dataclass(frozen=True)
 class ExerciseConfig(OptionConfig):
-    extras = ("greeks", "book", "now")
+    extras = ("greeks", "book", "now", "contract")
 
+    payoff: str = checked(Choice(PAYOFFS), optional=True)  # null under a term sheet
     maturity: float = number(0, LONGEST_MATURITY, optional=True)
     shaping: bool = choice(True, False)
     exercise: Style = choice("dates", "continuous", "european")
     dates: tuple[float, ...] | None = checked(ExerciseDates(), optional=True)
     lockout: float | None = number(0, LONGEST_MATURITY, optional=True)
+    sheet: SheetSource | None = checked(SourceKey(), optional=True)  # filled in from contract=
 
-    def in_market(self, market: Market) -> Self:
+    def in_market(self, market: Market) -> "ExerciseConfig":
         if market.drift is not None:
             raise BadInput(
                 "simulator.drift must be null with env=american: prices are risk-neutral, "
                 "so they grow at simulator.rate less simulator.dividend."
             )
+        if self.sheet:
+            return SheetConfig(**vars(self)).on_sheet(market)
+        Choice(PAYOFFS).read("env.payoff", self.payoff)
         if (assets := len(market.spots)) > 1 and not PAYOFFS[self.payoff].several:
             others = ", ".join(name for name, payoff in PAYOFFS.items() if payoff.several)
             raise BadInput(
@@ -128,7 +142,7 @@ class ExerciseConfig(OptionConfig):
     def allows_exercise(self, time: float) -> bool:
         return self.exercise != "european" and not self.dates and not self.locked_out(time)
 
-    def other_grids(self, market: Market) -> dict[str, Self]:
+    def other_grids(self, market: Market) -> dict[str, "ExerciseConfig"]:
         """The contract with half and with twice the dates, if its price is extrapolated."""
         if self.exercise != "continuous":
             return {}
@@ -196,6 +210,45 @@ class ExerciseConfig(OptionConfig):
     def offers(self, market: Market) -> tuple[str, ...]:
         if market.one_factor and len(market.spots) == 1 and not PAYOFFS[self.payoff].contract:
             return ("stopping", "choices", "table")
+        return ("stopping", "choices")
+
+
+@dataclass(frozen=True)
+class SheetConfig(ExerciseConfig):
+    """The problem where a term sheet says what is owed, and when. It has no strike."""
+
+    def on_sheet(self, market: Market) -> Self:
+        sheet, dates = self.read(market)
+        if dates.times[-1] <= 0:
+            raise BadInput(f"simulator={market.name} has no price after today on any of its dates.")
+        if max(market.spots) / min(market.spots) > LARGEST_MONEYNESS**2:
+            raise BadInput(f"the spots must be within a factor of {LARGEST_MONEYNESS**2:g}.")
+        refuse_past_limits(market, dates.times[-1], "the sheet's last time")
+        filled = {"maturity": dates.times[-1], "steps": len(dates.stops) - 1}
+        return replace(self, sheet=replace(sheet.source, terms=sheet.terms), **filled)
+
+    def read(self, market: Market) -> tuple[TermSheet, SheetDates]:
+        assert self.sheet
+        sheet = read_sheet(self.sheet, market.spots)
+        return sheet, SheetDates.of(sheet, market)
+
+    def price_unit(self, market: Market) -> float:
+        return self.read(market)[0].price_unit
+
+    def market_dates(self, market: Market) -> list[float]:
+        return self.read(market)[1].times
+
+    def schedule(self, market: Market) -> Schedule:
+        sheet, dates = self.read(market)
+        return dates.schedule(sheet)
+
+    def allows_exercise(self, time: float) -> bool:
+        return False
+
+    def default_agent(self, market: Market) -> str:
+        return SHEET_AGENT
+
+    def offers(self, market: Market) -> tuple[str, ...]:
         return ("stopping", "choices")
 
 

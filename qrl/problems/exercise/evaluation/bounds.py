@@ -20,6 +20,7 @@ from qrl.numerics.estimates import Array, Estimate, as_array, mean_and_error
 from qrl.numerics.quadrature import Quadrature
 from qrl.problems.exercise.env import ExerciseEnv, Observation
 from qrl.problems.exercise.evaluation.sampling import Walker
+from qrl.problems.tails import Tails
 
 Decision = Callable[[Observation], Tensor]  # nonzero where the policy exercises, if it may
 
@@ -28,6 +29,12 @@ Decision = Callable[[Observation], Tensor]  # nonzero where the policy exercises
 class Martingale:
     critic: Critic
     rule: Quadrature
+    same_noise: bool = False  # whether to draw as much noise whichever paths have ended
+
+    def expected(self, env: ExerciseEnv, t: slice, states: Tensor, rng: Generator) -> Tensor:
+        if self.same_noise:
+            return mean_over(env.successors(t, states, self.rule, rng), self.critic.value)
+        return env.expected(t, states, self.critic.value, self.rule, rng)
 
 
 @dataclass(frozen=True)
@@ -46,10 +53,11 @@ class PolicyValue:
     env: ExerciseEnv
     exercises: Decision
     martingale: Martingale | None
+    tails: Tails | None = None  # of the outcomes, for what the sample is likely to miss
 
     @property
     def chunk(self) -> int:
-        return self.env.block // max(2, self.env.noises // 16) // self.env.contracts
+        return self.env.block // max(2, self.env.noises // 16) // self.env.contracts or 1
 
     def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
         return earned
@@ -57,13 +65,17 @@ class PolicyValue:
     def sample(self, paths: int, rng: Generator) -> Tensor:
         return self.along(self.segments(paths, rng), paths)
 
+    def earned(self, paths: int, rng: Generator, start: Tensor) -> Tensor:
+        """On each of some new paths from `start`, with the control."""
+        return self.outcomes(self.segments(paths, rng, start), paths)[0] + self.env.today(start)[1]
+
     def segments(
-        self, paths: int, rng: Generator, start: Tensor | None = None
+        self, paths: int, rng: Generator, start: Tensor | None = None, noise: Tensor | None = None
     ) -> Iterator[Segment]:
         """New paths, from today's state or from `start`. Nothing in them depends on the policy."""
         env = self.env
         start = env.start(paths) if start is None else start.float().expand_as(env.start(paths))
-        walker, span = Walker(env, start, rng), max(self.chunk // paths, 1)
+        walker, span = Walker(env, start, rng, noise), max(self.chunk // paths, 1)
         surprise = received = start.new_zeros(start.shape[:-1])
         for first in range(0, env.steps, span):
             last = min(first + span, env.steps)
@@ -74,9 +86,8 @@ class PolicyValue:
                 flows = obs.flow if weights is None else obs.flow * weights[1:]
                 gain, received = gain + received + flows.cumsum(0) - flows, received + flows.sum(0)
             if self.martingale:
-                value, rule = self.martingale.critic.value, self.martingale.rule
-                ahead = env.successors(slice(first, last), states[:-1], rule, rng)
-                came, expected = value(obs), mean_over(ahead, value)
+                expected = self.martingale.expected(env, slice(first, last), states[:-1], rng)
+                came = self.martingale.critic.value(obs)
                 if weights is not None:
                     came, expected = came * weights[1:], expected * weights[:-1]
                 surprises = (came - expected).cumsum_(0).add_(surprise)
@@ -121,7 +132,10 @@ class PolicyValue:
         (mean, error), in_the_money = mean_and_error(sums[:2], paths), sums[2]
         # Where few paths reach the money, the sample cannot show what one more of them would add.
         lucky = np.minimum(as_array(self.env.contract.deviation)[..., 0], 1)
-        return Estimate(mean, np.hypot(error, lucky / paths / (1 + in_the_money)), paths)
+        missed = (
+            self.tails.rarer_than(1 / paths) if self.tails else lucky / paths / (1 + in_the_money)
+        )
+        return Estimate(mean, np.hypot(error, missed), paths)
 
 
 class DualityGap(PolicyValue):
@@ -129,3 +143,10 @@ class DualityGap(PolicyValue):
 
     def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
         return (best - earned).relu_()
+
+
+class DualValue(PolicyValue):
+    """The most that any policy could earn, if it holds today."""
+
+    def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
+        return best

@@ -7,8 +7,8 @@ Greeks come from replaying paths (replay.py), where it counts to first order: as
 duality gap.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -58,24 +58,30 @@ class Figure(NamedTuple):
 Figures = dict[str, Figure]
 
 
+class Valuer(Protocol):
+    @property
+    def chunk(self) -> int: ...
+
+    def earned(self, paths: int, rng: Generator, start: Tensor, /) -> Tensor:
+        """Independent draws of the value of holding at `start`."""
+
+
 @dataclass(frozen=True)
 class Revalued:
     """Weighted sums of the values of holding at several starts, all on the same noise."""
 
-    valued: PolicyValue
-    starts: list[Tensor]
+    starts: list[tuple[Valuer, Tensor]]
     weights: Tensor  # (sums, starts, *contracts, 1)
 
     @property
     def chunk(self) -> int:
-        return self.valued.chunk
+        return self.starts[0][0].chunk
 
     def sample(self, paths: int, rng: Generator) -> Tensor:
-        valued, before, values = self.valued, rng.get_state(), []
-        for start in self.starts:
+        before, values = rng.get_state(), []
+        for valuer, start in self.starts:
             rng.set_state(before)
-            earned = valued.outcomes(valued.segments(paths, rng, start), paths)[0]
-            values.append(earned + valued.env.today(start)[1])
+            values.append(valuer.earned(paths, rng, start))
         rows = (self.weights * torch.stack(values)).sum(1)
         return torch.stack([rows.sum(-1), rows.square().sum(-1)])
 
@@ -89,7 +95,7 @@ class Greeks:
     def __init__(
         self,
         env: ExerciseEnv,
-        critic: Critic,
+        critic: Critic | None,
         holding: HoldingValue,
         names: tuple[str, ...],
         effort: float,
@@ -117,17 +123,28 @@ class Greeks:
         return {name: figure.times(units.get(name, strike)) for name, figure in found.items()}
 
     def _wanted(self, name: str, mean: Array) -> Array:
-        width, years = _each(self.env.contract.width), _each(self.maturity)
+        width, years = each_contract(self.env.contract.width), each_contract(self.maturity)
         if name == "delta":
             return DELTA_TOLERANCE / 3 * self.spots[0]
         floors = {"gamma": 0.01 / width, "vega": 0.004 * years**0.5, "rho": 0.004 * years}
         return np.maximum(TOLERANCES.get(name, 0) * abs(mean), floors.get(name, np.inf)) / 3
 
+    def _valuer(self, env: ExerciseEnv) -> Valuer:
+        assert self.critic
+        martingale = Martingale(self.critic, env.quadrature(min(env.draws, DRAWS)))
+        return PolicyValue(env, self.critic.act, martingale)
+
+    def _paths(self, valuations: int) -> tuple[int, int]:
+        """The fewest and the most, for each of so many valuations."""
+        return FEWEST_PATHS // 4, self.most // (valuations * DRAWS // 2)
+
+    def _spot_bump(self) -> Tensor:
+        step = SPOT_BUMP * (self.deviation / max(self.env.steps, 4) ** 0.5).clamp_max(0.2)
+        return step.maximum((self.deviation / 4).clamp(1e-4, 1e-3))
+
     def _revalued(self, rng: Generator, progress: Progress) -> Figures:
         env, market, deviation = self.env, self.env.market, self.deviation
-        step = SPOT_BUMP * (deviation / max(env.steps, 4) ** 0.5).clamp_max(0.2)
-        step = step.maximum((deviation / 4).clamp(1e-4, 1e-3))
-        today = env.contract.initial
+        step, today = self._spot_bump(), env.contract.initial
         starts = [today.shifted(k * step[..., None]).packed for k in range(-2, 3)]
         stencils = torch.tensor(STENCILS, dtype=torch.float64, device=env.device)
         value, slope, curve, slope_miss, curve_miss = stencils.view(5, -1, *[1] * step.ndim)
@@ -153,31 +170,29 @@ class Greeks:
             rows = {name: torch.cat([row, none[:2]]) for name, row in rows.items()}
             rows["vega"] = torch.cat([none, torch.stack([-0.5 / size, 0.5 / size])])
 
-        martingale = Martingale(self.critic, env.quadrature(min(env.draws, DRAWS)))
-        valued = PolicyValue(env, self.critic.act, martingale)
         goal = SampleSize(
-            FEWEST_PATHS // 4,
-            self.most // (len(starts) * DRAWS // 2),
-            lambda mean: np.stack([*map(self._wanted, rows, mean)]),
+            *self._paths(len(starts)), lambda mean: np.stack([*map(self._wanted, rows, mean)])
         )
+        valuer, weights = self._valuer(env), torch.stack([*rows.values()])
         found = estimate(
-            Revalued(valued, starts, torch.stack([*rows.values()])), goal, rng, progress
+            Revalued([(valuer, each) for each in starts], weights), goal, rng, progress
         )
         figures = dict(zip(rows, map(Figure, found.mean, found.stderr), strict=True))
 
         # Each value may be out by the gap, which varies over a step's move, and by the allowance,
         # which varies over all of them.
-        near, far = _each(step), np.maximum(_each(deviation), _each(step))
+        near, far = each_contract(step), np.maximum(each_contract(deviation), each_contract(step))
         rough = self.gap + 2**-24 * (1 + self.value)
         biases = {
             "delta": rough / near + self.allowance / far + abs(figures.pop("delta miss").value),
             "gamma": rough / near**2
             + self.allowance / far**2
             + abs(figures.pop("gamma miss").value),
-            "vega": (rough + self.allowance) * VOL_BUMP / _each(self.vol_bump),
+            "vega": (rough + self.allowance) * VOL_BUMP / each_contract(self.vol_bump),
         }
         biases["theta"] = (
-            abs(_each(growth)) * biases["delta"] + _each(variance) / 2 * biases["gamma"]
+            abs(each_contract(growth)) * biases["delta"]
+            + each_contract(variance) / 2 * biases["gamma"]
         )
         return {name: figure.with_bias(biases[name]) for name, figure in figures.items()}
 
@@ -198,16 +213,6 @@ class Greeks:
         if not bumps and "delta" not in names:
             return {}
 
-        def spot_bump(direction: Tensor) -> Bump:
-            size = env.contract.width.double() / 20
-            starts = (market.initial.shifted(side * size * direction) for side in (-1, 1))
-            down, up = (env.on(replace(market, initial=start)) for start in starts)
-            return Bump(down, up, size)
-
-        each_asset = []
-        if "delta" in names and env.contract.payoff_slopes(0, env.start(1)) is None:
-            each_asset = [*map(spot_bump, torch.eye(market.assets, device=env.device))]
-
         def wanted(mean: Array) -> Array:
             deltas = DELTA_TOLERANCE / 3 * self.spots if "delta" in names else []
             return np.stack([*map(self._wanted, bumps, mean), *deltas])
@@ -216,27 +221,32 @@ class Greeks:
 
         def exercises(obs: Observation) -> Tensor:
             """Where waiting costs nothing, a critic may exercise at no loss and yet tilt rho."""
+            assert self.critic
             stops = self.critic.act(obs)
             return stops if waiting is None else stops.where(waiting[obs.t] > 0, 0)
 
-        replayed = Replayed(env, exercises, [*bumps.values(), *each_asset])
+        replayed = Replayed(env, exercises, [*bumps.values()])
         found = estimate(replayed, SampleSize(FEWEST_PATHS, self.most, wanted), rng, progress)
 
         # The fixed dates lose c x^2 / 2 when a parameter moves by x from where they are best. So
         # dates that lose the gap tilt the slope by at most sqrt(2 gap c). In units of the change
         # that moves the boundary by a deviation, c is about the early-exercise premium.
-        years, width = _each(self.maturity), np.maximum(_each(self.deviation), 1e-4)
-        premium = self.value - _each(env.today()[1]) if env.contract.controlled else self.value / 4
+        years, width = each_contract(self.maturity), np.maximum(each_contract(self.deviation), 1e-4)
+        premium = (
+            self.value - each_contract(env.today()[1])
+            if env.contract.controlled
+            else self.value / 4
+        )
         tilt = np.sqrt(2 * self.gap * (abs(premium) + self.gap))
         # The less that waiting costs on some date, the less that date's boundary is pinned down.
         income = 2 * env.contract.premium.expand_as(none)
         if waiting is not None:
             income = income.minimum(waiting.where(waiting > 0, torch.inf).amin(0) * self.maturity)
-        carry = np.clip(_each(income), 1e-3, width)
+        carry = np.clip(each_contract(income), 1e-3, width)
         biases = {"vega": 2 * tilt * years**0.5 / width, "rho": tilt * years / carry}
         figures: Figures = {}
         for row, (name, each) in enumerate(bumps.items()):
-            rounding = 2**-24 * (1 + self.value) / _each(each.size)
+            rounding = 2**-24 * (1 + self.value) / each_contract(each.size)
             figures[name] = Figure(found.mean[row], found.stderr[row]).with_bias(
                 biases[name] + rounding
             )
@@ -258,7 +268,7 @@ STENCILS = [
 ]
 
 
-def _each(tensor: Tensor) -> Array:
+def each_contract(tensor: Tensor) -> Array:
     """One number for each contract."""
     return as_array(tensor)[..., 0]
 
@@ -295,7 +305,7 @@ def with_exercise_today(
     bumps = TINY_BUMP * torch.eye(assets, dtype=torch.float64, device=env.device)
     bumps = bumps.view(assets, *[1] * (today.packed.ndim - 1), assets)
     down, up = (env.contract.today(today.shifted(side * bumps))[0] for side in (-1, 1))
-    slope = _each((up - down) / (2 * TINY_BUMP) / today.log_prices.exp().movedim(-1, 0))
+    slope = each_contract((up - down) / (2 * TINY_BUMP) / today.log_prices.exp().movedim(-1, 0))
     lead, gap, worthwhile = (
         intrinsic - holding.value.mean,
         holding.gap.mean,

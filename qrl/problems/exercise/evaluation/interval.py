@@ -1,13 +1,15 @@
 """The price of a stopping policy, and an interval that holds the true price."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Generator
+from torch import Generator, Tensor
 
 from qrl.agents.protocol import Critic
 from qrl.config.job import MOST_PATHS, EvalConfig
+from qrl.contracts.path_dependent import PathDependent
 from qrl.errors import RunFailed
 from qrl.numerics.estimates import (
     FEWEST_PATHS,
@@ -23,14 +25,18 @@ from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.evaluation.bounds import (
     Decision,
     DualityGap,
+    DualValue,
     Martingale,
     PolicyValue,
     Segment,
 )
+from qrl.problems.tails import OUT_OF_REACH, Tails
 from qrl.problems.time_step import StepError, time_step_bias
 
 WIDEST_STEP = 1.75  # the deviation of one step, beyond which its draws miss part of a call
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
+PATH_DEPENDENT_WORK = 3  # times that, on one asset, where no closed form takes out any noise
+RARE_SHARE = 0.02  # of a value: the most that paths which are out of reach may add to it
 # The paths, the successors of each state and the work behind each point of a learning curve.
 CURVE_PATHS, CURVE_DRAWS, CURVE_NUMBERS = 512, 16, 2**22
 
@@ -81,6 +87,14 @@ def extrapolated(
 def nearness(time_value: Array, reach: Array) -> Array:
     """From 1 on the exercise boundary, to 0 where the time value is far more than `reach`."""
     return reach**2 / np.maximum(reach**2 + time_value**2, 1e-300)
+
+
+def default_stderr(contract: PathDependent, price: Array) -> Array:
+    """For an interval within 0.2% of an option's price, and within 0.05% of a note's.
+
+    A note is told by its cash flows, which vary little beside their mean.
+    """
+    return np.maximum(np.clip(5e-4 * contract.noise_size, 6e-5 * price, 2e-4 * price), 1e-5)
 
 
 def _as_the_holders(issuers: dict[str, Array]) -> dict[str, Array]:
@@ -162,12 +176,47 @@ class Evaluator:
         """What the policy earns if it holds today, in units of the strike."""
         martingale = self._martingale(critic if self.learned_control else None, self.env.draws)
         default = SampleSize(
-            FEWEST_PATHS // self.thinning, self._affordable(martingale), self._stderr
+            FEWEST_PATHS // self.thinning, self.affordable(_draws(martingale)), self._stderr
         )
         # Where the time step has a bias, that takes its share of the error that was asked for.
         goal = SampleSize.of(self.config, self.strike * (1.5 if self.finer else 1), default)
-        found = estimate(PolicyValue(self.env, exercises, martingale), goal, rng, progress)
+        valued = PolicyValue(
+            self.env, exercises, martingale, self._path_tails(martingale, exercises, rng)
+        )
+        found = estimate(valued, goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
+
+    def tails(self, outcome: Callable[[Tensor], Tensor], chunk: int, rng: Generator) -> Tails:
+        """What rare paths add to an outcome of their noise. Raises RunFailed if they decide it."""
+        contract, tails = self.env.contract, Tails.of(self.env, outcome, chunk, rng)
+        assert isinstance(contract, PathDependent)
+        size = max(abs(tails.mean), contract.noise_size)
+        if (rare := tails.rarer_than(OUT_OF_REACH)) > RARE_SHARE * size + 1e-5:
+            raise RunFailed(
+                f"paths too rare to sample decide this contract's value: they add about "
+                f"{rare * self.strike:.3g} to it. It would work with a cap on what it pays, a "
+                "shorter life, or less volatility."
+            )
+        return tails
+
+    def _path_tails(
+        self, martingale: Martingale | None, exercises: Decision, rng: Generator
+    ) -> Tails | None:
+        """A contract that is known by its cash flows alone may pay anything on rare paths."""
+        env = self.env
+        if not env.contract.path_dependent:
+            return None
+        valued = PolicyValue(env, exercises, None)
+        if martingale:
+            valued = DualValue(
+                env, exercises, self._martingale(martingale.critic, min(env.draws, CURVE_DRAWS))
+            )
+
+        def outcome(noise: Tensor) -> Tensor:
+            paths = noise.shape[1]
+            return valued.outcomes(valued.segments(paths, rng, noise=noise), paths)[0]
+
+        return self.tails(outcome, max(16 * env.block // (env.steps * env.noises), 1), rng)
 
     def gap(
         self,
@@ -181,7 +230,7 @@ class Evaluator:
         martingale = self._martingale(critic, self.config.draws or self.env.gap_draws)
         wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control))
         wanted = wanted / 2 * (1 if self.config.stderr else self.thinning)
-        most = min(self.config.paths or MOST_PATHS, self._affordable(martingale) // 4)
+        most = min(self.config.paths or MOST_PATHS, self.affordable(_draws(martingale)) // 4)
         goal = SampleSize(
             min(FEWEST_PATHS // 2 // self.thinning, most),
             most,
@@ -241,12 +290,20 @@ class Evaluator:
         if self.config.stderr:
             return self.config.stderr / self.strike
         price = abs(self.control + mean)
+        if isinstance(contract := self.env.contract, PathDependent):
+            return default_stderr(contract, price)
         if self.env.contract.controlled:
             return 5e-6 * self.thinning * np.maximum(price, 1)
         # Without a second factor it costs little to stay well within 0.0001 of the strike.
         return np.maximum(1.5e-4 * price * (1 if self.env.noises > 1 else 0.1), 1e-5)
 
-    def _affordable(self, martingale: Martingale | None) -> int:
-        draws = martingale.rule.draws if martingale else 1
+    def affordable(self, draws: int) -> int:
+        """The most paths to draw by default, with this many successors of each state."""
         work = WORK * self.effort / self.env.contracts**0.5
+        if self.env.contract.path_dependent:
+            work *= PATH_DEPENDENT_WORK * self.env.market.assets**0.4
         return max(int(work / (self.env.steps * draws * self.env.cost)), 2 * FEWEST_PATHS)
+
+
+def _draws(martingale: Martingale | None) -> int:
+    return martingale.rule.draws if martingale else 1

@@ -56,19 +56,14 @@ class Replay:
         return env.steps - (stops * left.view(-1, *[1] * (stops.ndim - 1))).amax(0)
 
     def stopped(self, env: ExerciseEnv, at: Tensor) -> tuple[Observation, Tensor]:
-        """Each path at its own date, in the market of `env`, and its gain with its flows."""
+        """Each path at its own date, in the market of `env`, and its gain."""
         steps = (at - 1, *self.contracts, self.each_path)
         dates: Any = (at, *self.contracts, 0)
         if self.direct:
             obs = env.observe(dates, self._jump(env, self.noise[steps], env.times[dates]))
-            return obs, obs.gain * self.weight(at)
-        path = self._path(env)
-        obs, flows = env.observe(dates, path[steps]), env.observe(slice(1, None), path).flow
-        earned = obs.gain * self.weight(at)
-        if flows is None:
-            return obs, earned
-        flows = flows if self.weights is None else flows * self.weights[1:]
-        return obs, earned + (flows.cumsum(0) - flows)[steps]
+        else:
+            obs = env.observe(dates, self._path(env)[steps])
+        return obs, obs.gain * self.weight(at)
 
     def weight(self, at: Tensor) -> Tensor:
         if self.weights is None:

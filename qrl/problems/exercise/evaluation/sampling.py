@@ -19,8 +19,11 @@ HIGHEST_LEVEL = 40.0  # no log price is pushed beyond this, which keeps it in si
 class Walker:
     """Takes paths from a start through the dates, a run of dates at a time."""
 
-    def __init__(self, env: ExerciseEnv, start: Tensor, rng: Generator) -> None:
-        self.env, self.state, self.rng, self.t = env, start, rng, 0
+    def __init__(
+        self, env: ExerciseEnv, start: Tensor, rng: Generator, noise: Tensor | None = None
+    ) -> None:
+        """`noise` is that of every step, if it is not to be drawn."""
+        self.env, self.state, self.rng, self.t, self.noise = env, start, rng, 0, noise
         if env.contract.heavy_tailed:
             paths, assets = start.shape[:-1], env.market.assets
             choice = torch.randint(2 * assets, (*paths, 1), generator=rng, device=env.device)
@@ -31,7 +34,11 @@ class Walker:
     def walk(self, steps: int) -> tuple[Tensor, Tensor, Tensor | None]:
         """The states from the present one on, the noise between them, and any weights of them."""
         env, first = self.env, self.t
-        noise, self.t = env.noise(steps, self.state, self.rng), first + steps
+        self.t += steps
+        if self.noise is None:
+            noise = env.noise(steps, self.state, self.rng)
+        else:
+            noise = self.noise[first : self.t]
         if not env.contract.heavy_tailed:
             states = env.path(first, self.state, noise)
             self.state = states[-1]

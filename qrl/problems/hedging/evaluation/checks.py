@@ -20,9 +20,8 @@ from qrl.problems.hedging.evaluation.objectives import (
     objective,
     paths_from,
 )
-from qrl.problems.hedging.evaluation.tails import Tails
+from qrl.problems.tails import OUT_OF_REACH, Tails
 
-OUT_OF_REACH = 1e-7  # a chance that no evaluation draws enough paths to measure
 # The most that paths so rare may add, as a share of the ask. The entropic one has no limit as they
 # get rarer, so it is held tighter; the others are finite, and their errors can take the rest.
 RARE_SHARE = {"entropic": 1e-3, "qlbs": 0.02, "cvar": 0.02}

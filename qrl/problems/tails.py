@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Generator, Tensor
 
+from qrl.envs.contract_paths import ContractPaths
 from qrl.numerics.estimates import Array, as_array
-from qrl.problems.hedging.env import HedgingEnv
 
 # The largest shock that is tried, in deviations: in one step, and in the sum over several. Further
 # out every entropic ask is infinite; nearer in, paths that a long evaluation meets would be missed.
 STEP_CUT, RUN_CUT = 8.0, 5.5
+OUT_OF_REACH = 1e-7  # a chance that no evaluation draws enough paths to measure
 # States times their cost, and the limits on the paths that this buys. More would find narrower
 # regions of large losses, and slow every run.
 WORK, FEWEST, MOST = 8e6, 2048, 24_000
@@ -28,7 +29,11 @@ class Tails:
 
     @classmethod
     def of(
-        cls, env: HedgingEnv, value: Callable[[Tensor], Tensor], chunk: int, rng: Generator
+        cls,
+        env: ContractPaths[object],
+        value: Callable[[Tensor], Tensor],
+        chunk: int,
+        rng: Generator,
     ) -> "Tails":
         """`value` takes the noise of up to `chunk` paths, and gives a number for each."""
         paths = min(max(int(WORK / (env.steps * env.cost)), FEWEST), MOST)
@@ -57,7 +62,7 @@ class Tails:
         return float(np.diff(within, prepend=0) @ distance[order])
 
 
-def shocked_noise(env: HedgingEnv, paths: int, rng: Generator) -> tuple[Tensor, Tensor]:
+def shocked_noise(env: ContractPaths[object], paths: int, rng: Generator) -> tuple[Tensor, Tensor]:
     """Noise (steps, paths, noises), and weights (paths) that make it count as standard normal.
 
     On each path, the standardised sum of one leading noise over one run of steps is uniform within

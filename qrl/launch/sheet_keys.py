@@ -1,0 +1,46 @@
+"""Puts the term sheet that a job names into its env's keys, so that a run folder holds it."""
+
+from dataclasses import fields
+from typing import Any
+
+from qrl.config.fields import Text
+from qrl.config.job import FilesConfig, NowConfig
+from qrl.errors import BadInput
+from qrl.term_sheets.source import text_of
+
+# The env's keys that a sheet takes the place of, and their defaults.
+REPLACED = {"payoff": "put", "exercise": "dates"} | dict.fromkeys(
+    ("strike", "maturity", "steps", "dates", "lockout")
+)
+
+
+def attach_sheet(values: dict[str, Any], files: FilesConfig) -> None:
+    """Values that come from a run folder keep the text that it has, whatever became of the file."""
+    env, contract = values.get("env"), Text().read("contract", values["contract"])
+    if not isinstance(env, dict) or env.get("name") != "american":
+        raise BadInput("contract is for env=american.")
+    if isinstance(saved := env.get("sheet"), dict):
+        text = saved.get("text")
+    else:
+        for key, default in REPLACED.items():
+            if env.get(key) not in (None, default):
+                raise not_with_a_sheet(f"env.{key}")
+        text, env["payoff"] = text_of(contract), None
+    env["sheet"] = {
+        "contract": contract,
+        "text": text,
+        "terms": values.get("terms"),
+        "as_of": values.get("as_of"),
+        "dates": files.dates,
+    }
+    if isinstance(now := values.get("now"), dict) and isinstance(now.get("memory", {}), dict):
+        own = {each.name for each in fields(NowConfig)}
+        short = {name: now.pop(name) for name in list(now) if name not in own}
+        now["memory"] = now.get("memory", {}) | short
+
+
+def not_with_a_sheet(key: str) -> BadInput:
+    return BadInput(
+        f"{key} cannot be given with contract=: the term sheet says what is paid, and when. "
+        "Override its own terms as terms.NAME=VALUE."
+    )

@@ -1,0 +1,1 @@
+"""What a run on a term sheet adds to the exercise problem."""

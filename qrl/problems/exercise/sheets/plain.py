@@ -1,0 +1,76 @@
+"""The price of a sheet that gives nobody a decision: plain Monte Carlo."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Generator, Tensor
+
+from qrl.contracts.path_dependent import PathDependent
+from qrl.numerics.estimates import Array, Estimate, SampleSize, estimate, mean_and_error
+from qrl.problems.exercise.evaluation.greeks import Figure
+from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, default_stderr
+from qrl.problems.exercise.evaluation.whole_paths import FEWEST_GROUPS, WholePaths
+from qrl.runs.context import RunContext
+
+
+def unconditional_value(
+    context: RunContext, evaluator: Evaluator, share: float = 1.0
+) -> tuple[HoldingValue, int]:
+    """What the contract pays if no right is ever used, and the paths that this took.
+
+    With a `share` below one it is a side figure, which takes that much of the work, and has an
+    error that is larger to match.
+    """
+    env, config, contract = evaluator.env, context.config.eval, evaluator.env.contract
+    assert isinstance(contract, PathDependent)
+    paths = WholePaths.of(env, config.paths)
+    group = paths.rule.draws
+    tails = evaluator.tails(paths.received, paths.chunk * group, context.stream("tails", "plain"))
+    most = max(int(share * evaluator.affordable(1)) // group, FEWEST_GROUPS)
+    goal = SampleSize(
+        FEWEST_GROUPS, most, lambda mean: default_stderr(contract, abs(mean)) / share**0.25
+    )
+    if config.paths:
+        goal = SampleSize(groups := max(math.ceil(config.paths / group), 2), groups)
+    elif config.stderr and share == 1:
+        asked = SampleSize.of(config, evaluator.strike * (1.5 if evaluator.finer else 1), goal)
+        goal = replace(asked, most=asked.most // group, each=group)
+    with context.stage("evaluate") as progress:
+        found = estimate(replace(paths, tails=tails), goal, context.stream("plain"), progress)
+        bias = 0.0
+        if evaluator.finer:
+            halving = Halving(WholePaths.of(evaluator.finer, config.paths), paths)
+            groups = max(found.paths * group // halving.finer.rule.draws // 2, FEWEST_GROUPS)
+            change = estimate(halving, SampleSize(groups, groups), context.stream("plain step"))
+            bias = 2 * float(np.hypot(change.mean, 2 * change.stderr))
+    no_gap = Estimate(0.0, 0.0, found.paths)
+    return evaluator.known(found, no_gap, bias), found.paths * group
+
+
+def holders(holding: HoldingValue, evaluator: Evaluator) -> Figure:
+    """The holder's value in currency, with an error of which three also cover any bias."""
+    figure = Figure(holding.value.mean, holding.value.stderr).with_bias(holding.allowance)
+    return figure.times(evaluator.env.contract.side * evaluator.strike)
+
+
+@dataclass(frozen=True)
+class Halving:
+    """What halving the simulator's time step adds to the value, on the same noise."""
+
+    finer: WholePaths
+    coarse: WholePaths
+
+    @property
+    def chunk(self) -> int:
+        return self.finer.chunk
+
+    def sample(self, groups: int, rng: Generator) -> Tensor:
+        noise = self.finer.noise(groups, rng)
+        coarse = self.coarse.received(noise[..., : self.coarse.env.noises])
+        change = self.finer.by_group(self.finer.received(noise) - coarse)
+        return torch.stack([change.sum(), change.square().sum()])
+
+    def summarise(self, sums: Array, groups: int) -> Estimate:
+        return Estimate(*mean_and_error(sums, groups), groups)

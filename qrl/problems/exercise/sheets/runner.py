@@ -1,0 +1,143 @@
+"""Prices a term sheet, and says what its right is worth and how it ends."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qrl.contracts.term_sheet import SheetContract
+from qrl.errors import BadInput
+from qrl.problems.exercise.evaluation.greeks import Figure as Greek
+from qrl.problems.exercise.evaluation.path_greeks import PathGreeks
+from qrl.problems.exercise.pricer import Priced, Pricer, TrainedExerciser, exercises
+from qrl.problems.exercise.runner import bound_fields
+from qrl.problems.exercise.schema import ExerciseProblem
+from qrl.problems.exercise.sheets.advice import Advice
+from qrl.problems.exercise.sheets.endings import ending_metrics
+from qrl.problems.exercise.sheets.plain import holders, unconditional_value
+from qrl.reports.endings import endings_table
+from qrl.results.folder import ENDINGS, SHEET, write
+from qrl.results.record import Result
+from qrl.results.reference import Reference
+from qrl.runs.context import RunContext
+from qrl.runs.runner import Runner
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SIDE_SHARE = 0.05  # of an evaluation's work, for the value without the right
+MOST_DELTAS = 100  # assets; each takes four more valuations
+
+
+class SheetRunner(Runner[TrainedExerciser]):
+    problem: ExerciseProblem
+
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
+        config = self.config
+        if config.greeks and len(self.problem.simulator.spots) > MOST_DELTAS:
+            raise BadInput(f"a term sheet's Greeks are for {MOST_DELTAS} assets at most.")
+        if config.now.shares is not None or config.now.options is not None:
+            raise BadInput("now.shares and now.options are for env=hedging.")
+        self.pricer = Pricer(context, [self.problem])
+        self.env = self.pricer.evaluator.env
+        assert isinstance(self.env.contract, SheetContract)
+        self.contract, self.sheet = self.env.contract, self.env.contract.sheet
+        if self.saved:
+            self._refuse_other_decisions(self.saved)
+        self.advice = Advice(config, self.problem, self.contract) if config.now else None
+
+    def _refuse_other_decisions(self, saved: TrainedExerciser) -> None:
+        self.refuse_other_observations(self.env, saved.env)
+        theirs = saved.env.contract
+        assert isinstance(theirs, SheetContract)
+        same_dates = self.env.times.equal(theirs.times)
+        if not same_dates or [*map(_width, theirs.columns.values())] != [
+            *map(_width, self.contract.columns.values())
+        ]:
+            raise BadInput(
+                f"the policy in {self.config.run} decides on other dates, or with other memory, "
+                "than these terms give. Learn a new one."
+            )
+
+    def run(self) -> Result:
+        context, sheet = self.context, self.sheet
+        write(context.folder / SHEET, sheet.source.text)
+        priced = self._with_right() if sheet.decisions.any() else self._without_right()
+        self.learned = priced.policies[""]
+        context.keep(self.learned)
+        decide = partial(exercises, self.learned)
+        with context.stage("evaluate", "endings"):
+            rng = context.stream("endings")
+            metrics = ending_metrics(self.env, decide, self.config.effort, rng)
+        dates, decisions = len(sheet.times) - 1, int(sheet.decisions.sum())
+        fields = bound_fields(
+            priced.bounds,
+            priced.metrics | metrics | {"paths": priced.paths, "dates": dates},
+            float(self.env.unit),
+        )
+        if sheet.passed:
+            fields["notes"].append(f"{sheet.passed} of its dates are before as_of, and left out.")
+        if self.advice:
+            advised, remark = self.advice.given_by(decide)
+            fields["metrics"] |= advised
+            fields["notes"].append(remark)
+        who = "the holder's" if sheet.side > 0 else "the issuer's"
+        caption = f"{who} right on {decisions}" if decisions else "Plain Monte Carlo on"
+        fields["caption"] = f"{caption} {'of ' * bool(decisions)}{dates} date{'s' * (dates > 1)}"
+        result = self.result(
+            Reference(why="no tree or formula is known for a term sheet"), 0, **fields
+        )
+        write(context.folder / ENDINGS, endings_table(result).csv())
+        return replace(result, minimise=sheet.side < 0)
+
+    def _with_right(self) -> Priced:
+        priced, evaluator = (
+            self.pricer.price(self.saved, self.no_worse_than_rule),
+            self.pricer.evaluator,
+        )
+        without = holders(unconditional_value(self.context, evaluator, SIDE_SHARE)[0], evaluator)
+        # The value itself may fall short of the best policy's by the gap.
+        dual = priced.bounds.get("upper", priced.bounds.get("lower", priced.bounds["value"]))
+        worth = Greek(
+            self.sheet.side * (priced.bounds["value"] - without.value),
+            np.hypot(priced.bounds["stderr"], without.stderr),
+        ).with_bias(abs(dual - priced.bounds["value"]))
+        figures = {"without_right": without, "right": worth}
+        return replace(priced, metrics=priced.metrics | _flat(figures))
+
+    def _without_right(self) -> Priced:
+        context, config, evaluator = self.context, self.config, self.pricer.evaluator
+        holding, paths = unconditional_value(context, evaluator)
+        bounds = evaluator.bounds(holding, np.array(False))
+        metrics = {}
+        if evaluator.finer:
+            metrics["time_step_error"] = (holding.allowance - holding.rounding) * evaluator.strike
+        if config.greeks:
+            with context.stage("greeks") as progress:
+                names = self.problem.simulator.greeks
+                greeks = PathGreeks(self.env, None, holding, names, config.effort)
+                found = greeks.of_holding(evaluator.strike, context.stream("greeks"), progress)
+            metrics |= _flat(
+                {name: each.times(np.array(self.sheet.side)) for name, each in found.items()}
+            )
+        rule = TrainedExerciser.fixed_rule(config.spec, context.device)
+        return Priced(bounds, metrics, paths, {"": rule}, None)
+
+    def figures(self, learned: TrainedExerciser) -> dict[str, "Figure"]:
+        from qrl.problems.exercise.sheets.plots import draw
+
+        return draw(self.env, self.contract, partial(exercises, learned), learned.spec.agent.name)
+
+
+def _width(columns: slice) -> int:
+    return columns.stop - columns.start
+
+
+def _flat(figures: dict[str, Greek]) -> dict[str, Any]:
+    return {
+        key: number
+        for name, figure in figures.items()
+        for key, number in zip((name, f"{name}_stderr"), figure, strict=True)
+    }

@@ -1,1 +1,0 @@
-"""Tests of term sheets, and reference values for them."""
