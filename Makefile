@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv-financepy/.installed .venv-pfhedge/.installed .venv-ore/.installed
-EXPERIMENTS := $(basename $(notdir $(wildcard conf/experiment/*.yaml)))
+ON_SHEETS := asian callable_note knock_out_max_call
+EXPERIMENTS := $(filter-out $(ON_SHEETS),$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 
 .PHONY: run install test lint smoke validate bench gpu-check
 
@@ -23,6 +24,10 @@ lint: $(INSTALLED)
 smoke: $(INSTALLED)  ## every experiment, at a small size
 	for name in $(EXPERIMENTS); do \
 		$(BIN)/qrl compare experiment=$$name effort=0.01 eval.paths=64 env.steps=4 || exit; \
+	done
+	$(BIN)/qrl compare experiment=callable_note effort=0.01 eval.paths=64 terms.maturity=0.25
+	for name in asian knock_out_max_call; do \
+		$(BIN)/qrl compare experiment=$$name effort=0.01 eval.paths=64 terms.steps=4 || exit; \
 	done
 
 gpu-check: $(INSTALLED)  ## every env and agent on CUDA, against the CPU

@@ -21,7 +21,7 @@ def holds(result, reference, precision=0.0):
     """Whether the reference lies between the two bounds, to within 3.3 standard errors."""
     low, high = result.interval
     beyond = DEVIATIONS - 1.96
-    low -= beyond * result.stderr + precision
+    low -= beyond * result.metrics.get("lower_stderr", result.stderr) + precision
     high += beyond * result.upper_stderr + precision
     return low <= reference <= high
 

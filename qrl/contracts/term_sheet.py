@@ -96,7 +96,7 @@ class SheetContract(PathDependent):
     def _lay_out_state(self) -> None:
         """Sets today's state, which is after today's memory, flows and ends."""
         today = self.market.initial
-        self.factors, self.columns, names = today.packed.shape[-1], dict[str, slice](), []
+        self.factors, self.columns, names = today.packed.shape[-1], dict[str, slice](), list[str]()
         for name, formula in self.sheet.memory.items():
             first, width = self.factors + len(names), formula.traits.width
             self.columns[name] = slice(first, first + width)

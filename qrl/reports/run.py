@@ -21,7 +21,6 @@ MONEY, PLAIN, SHARE = "", "#.5g", ".2%"
 # the benchmark that its label is for.
 METRICS = {
     "shortfall": ("The policy's exact shortfall", MONEY),
-    "lower": ("Lower bound", MONEY),
     "on_dates": ("Learned, before extrapolating", MONEY),
     "extrapolation_error": ("Allowed for extrapolating", MONEY),
     "time_step_error": ("Allowed for the time step", MONEY),
@@ -82,6 +81,8 @@ def result_table(result: Result) -> Table:
     ]
     if result.upper is not None and not _undecided(result):
         rows.append(["Upper bound", result.upper, result.upper_stderr, None])
+    if "lower" in figures:
+        rows.append(["Lower bound", figures["lower"], figures.get("lower_stderr"), None])
     if result.interval:
         rows += [
             [f"95% interval, {end}", edge, None, None]

@@ -33,8 +33,10 @@ class Entry:
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > DEEPEST:
                     cause = f"its lists and mappings are nested more than {DEEPEST} deep."
-                    raise source.refusal(cause, event.start_mark.line + 1)
-            return cls(source, "", yaml.compose(source.text, yaml.SafeLoader))
+                    raise source.refusal(cause, event.start_mark and event.start_mark.line + 1)
+            if (node := yaml.compose(source.text, yaml.SafeLoader)) is None:
+                raise source.refusal("it is empty: a term sheet needs flows, ends or rights.")
+            return cls(source, "", node)
         except yaml.MarkedYAMLError as error:
             raise _not_yaml(source, error) from None
         except yaml.YAMLError as error:

@@ -185,7 +185,10 @@ class _Reader:
             {name: compile.let(name) for name in self.lets},
             memory,
             starts,
-            *map(events, KEYS),
+            events("memory"),
+            events("flows"),
+            events("ends"),
+            events("rights"),
             self._side(),
             algebra,
         )

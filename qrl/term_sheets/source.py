@@ -1,7 +1,6 @@
 """A term sheet's text, and all else that settles what it means. A job's config holds this."""
 
 import difflib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.resources import files
@@ -63,6 +62,4 @@ def text_of(contract: str) -> str:
     text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise BadInput(f"{contract} is not UTF-8 text. Save it with the encoding UTF-8.")
-    if not re.search(r"^\s*[^#\s]", text, re.MULTILINE):
-        raise BadInput(f"{contract} is empty: a term sheet needs flows, ends or rights.")
-    return text
+    return text or "\n"

@@ -42,12 +42,14 @@ class ExerciseEnv(ContractPaths[Observation]):
     credit_horizon = 2.5
     min_batch = 4
     # The exit's reward is known, so no early favourite can crowd out a better action.
-    lr_scale, entropy_scale = 3.0, 0.05
+    lr_scale = 3.0
     cells: int | None = None
 
     def __init__(self, contract: Contract, unit: Array) -> None:
         super().__init__(contract)
         self.shaping, self.unit = contract.shaping, unit  # in currency, of each contract's amounts
+        # Large stakes on few dates, or noisy returns, settle a policy before it meets rare states.
+        self.entropy_scale = min(0.05 * max((12 / self.steps) ** 3, 1 if self.shaping else 3), 3.0)
 
     @classmethod
     def build(cls, problem: ExerciseProblem, device: torch.device) -> "ExerciseEnv":

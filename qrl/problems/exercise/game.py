@@ -52,9 +52,13 @@ class StoppingGame(Sequential):
         obs = self.env.observe(t, state[..., 1:])
         now = obs.payoff.where(order > 0, 0 if obs.flow is None else obs.flow) * state[..., 0]
         last = self.env.observe(self.steps, after[..., 1:]).payoff * after[..., 0]
-        if obs.flow is not None:  # a flow is paid with the step that leads to it
-            ahead = self.env.observe(t, after[..., 1:]).flow * after[..., 0]
-            now = now - obs.flow * state[..., 0] + ahead.where(self.left[t] > 1, 0)
+        ahead = self.env.observe(t, after[..., 1:]).flow
+        if (
+            obs.flow is not None and ahead is not None
+        ):  # each is paid with the step that leads to it
+            now = (
+                now - obs.flow * state[..., 0] + (ahead * after[..., 0]).where(self.left[t] > 1, 0)
+            )
             now += (
                 self.env.contract.today(self.env.contract.initial)[1]
                 .float()

@@ -113,7 +113,7 @@ def bound_fields(bounds: dict[str, Any], metrics: dict[str, Any], unit: float) -
     fields, notes = dict(bounds), []
     if "low" in fields:
         fields["interval"] = fields.pop("low"), fields.pop("high")
-        dual = fields["upper" if "upper" in fields else "lower"]
+        dual = fields["lower" if "lower" in fields else "upper"]
         metrics = metrics | {
             key: fields.pop(key) for key in ("lower", "lower_stderr") if key in fields
         }

@@ -224,8 +224,8 @@ class SheetConfig(ExerciseConfig):
         if max(market.spots) / min(market.spots) > LARGEST_MONEYNESS**2:
             raise BadInput(f"the spots must be within a factor of {LARGEST_MONEYNESS**2:g}.")
         refuse_past_limits(market, dates.times[-1], "the sheet's last time")
-        filled = {"maturity": dates.times[-1], "steps": len(dates.stops) - 1}
-        return replace(self, sheet=replace(sheet.source, terms=sheet.terms), **filled)
+        source, steps = replace(sheet.source, terms=sheet.terms), len(dates.stops) - 1
+        return replace(self, sheet=source, maturity=dates.times[-1], steps=steps)
 
     def read(self, market: Market) -> tuple[TermSheet, SheetDates]:
         assert self.sheet

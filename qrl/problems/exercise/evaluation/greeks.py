@@ -259,7 +259,7 @@ class Greeks:
 
 # Over five starts a step apart: the value, its first two derivatives, and how far the three inner
 # starts alone would miss each of those.
-STENCILS = [
+STENCILS: list[list[float]] = [
     [0, 0, 1, 0, 0],
     [1 / 12, -8 / 12, 0, 8 / 12, -1 / 12],
     [-1 / 12, 16 / 12, -30 / 12, 16 / 12, -1 / 12],

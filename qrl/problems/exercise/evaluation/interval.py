@@ -103,6 +103,7 @@ def _as_the_holders(issuers: dict[str, Array]) -> dict[str, Array]:
     if "upper" not in issuers:
         return bounds
     dual = {"lower": -issuers["upper"], "lower_stderr": issuers["upper_stderr"]}
+    bounds |= {"upper": bounds["value"], "upper_stderr": bounds["stderr"]}
     return bounds | dual | {"low": -issuers["high"], "high": -issuers["low"]}
 
 

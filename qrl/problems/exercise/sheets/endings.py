@@ -20,6 +20,7 @@ from qrl.numerics.estimates import (
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.evaluation.bounds import Decision
 from qrl.problems.exercise.evaluation.whole_paths import WholePaths
+from qrl.results.record import Metrics
 
 EXPIRY = "expiry"
 PATHS, WORK = 32_768, 1e8  # the most paths, and the most states times their cost
@@ -60,9 +61,7 @@ class Endings:
         return Estimate(*mean_and_error(sums[:2], groups), groups, {"counts": sums[2:]})
 
 
-def ending_metrics(
-    env: ExerciseEnv, exercises: Decision, effort: float, rng: Generator
-) -> dict[str, float | list[dict[str, float | str]]]:
+def ending_metrics(env: ExerciseEnv, exercises: Decision, effort: float, rng: Generator) -> Metrics:
     """The expected life, the chance of each way of ending, and that of each way on each date."""
     assert isinstance(env.contract, SheetContract)
     wanted = max(int(min(PATHS, effort * WORK / (env.steps * env.cost))), FEWEST_PATHS)
@@ -70,7 +69,7 @@ def ending_metrics(
     found = estimate(endings, SampleSize(groups := wanted // endings.paths.rule.draws, groups), rng)
     paths = groups * endings.paths.rule.draws
 
-    def chance(count: float) -> dict[str, float | str]:
+    def chance(count: float) -> dict[str, object]:
         """The error is that of independent paths, which the groups' is below."""
         share = (count + 1) / (paths + 2)
         return {"chance": count / paths, "stderr": float(np.sqrt(share * (1 - share) / paths))}

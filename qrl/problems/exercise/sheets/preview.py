@@ -1,5 +1,7 @@
 """What qrl understood of a term sheet: its dates, and its cash flows along two paths."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 
@@ -7,6 +9,7 @@ from qrl.config.fields import spell
 from qrl.config.job import JobConfig
 from qrl.contracts.term_sheet import Ledger, SheetContract
 from qrl.problems.exercise.env import ExerciseEnv
+from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.reports.table import Cell, Column, Table
 from qrl.runs.build import stream
 from qrl.simulators.state import State
@@ -19,7 +22,7 @@ MOST_TIMES, MOST_COLUMNS = 13, 4
 
 @torch.inference_mode()
 def preview(config: JobConfig) -> list[Table]:
-    env = ExerciseEnv.build(config.problem, device := torch.device("cpu"))
+    env = ExerciseEnv.build(cast(ExerciseProblem, config.problem), device := torch.device("cpu"))
     contract = env.contract
     assert isinstance(contract, SheetContract)
     paths = max(min(PATHS, NUMBERS // (env.steps * env.noises)), 2)
@@ -54,7 +57,7 @@ def _entries(sheet: TermSheet) -> Table:
     ]
     columns = [Column("entry"), Column("dates", ",.0f"), Column("in years"), Column("what it does")]
     count = len(sheet.times) - 1
-    title = f"{sheet.source.contract}: {count:,} date{'s' * (count > 1)} up to t = {sheet.times[-1]:.4g}"
+    title = f"{sheet.source.contract}: {count:,} date(s) up to t = {sheet.times[-1]:.4g}"
     return Table(title, columns, rows, notes)
 
 

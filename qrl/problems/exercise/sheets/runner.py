@@ -99,7 +99,7 @@ class SheetRunner(Runner[TrainedExerciser]):
         )
         without = holders(unconditional_value(self.context, evaluator, SIDE_SHARE)[0], evaluator)
         # The value itself may fall short of the best policy's by the gap.
-        dual = priced.bounds.get("upper", priced.bounds.get("lower", priced.bounds["value"]))
+        dual = priced.bounds.get("lower", priced.bounds.get("upper", priced.bounds["value"]))
         worth = Greek(
             self.sheet.side * (priced.bounds["value"] - without.value),
             np.hypot(priced.bounds["stderr"], without.stderr),
