@@ -25,6 +25,7 @@ from studies.combinations import sizes
 from studies.contracts import PUT_36
 from studies.harness import Finding, main, price, price_book, seconds
 from studies.peers import apart, baselines, quantlib_engines
+from studies.term_sheets import TIMINGS as ON_SHEETS
 from studies.timing import fastest, least_training, process, ratio
 from tests.expected import cases
 
@@ -252,4 +253,19 @@ def greeks(seed: int) -> Iterator[Finding]:
 
 
 if __name__ == "__main__":
-    main([put, dqn, footprint, max_call, scaling, hedging, markets, sweeps, books, greeks, sizes])
+    main(
+        [
+            put,
+            dqn,
+            footprint,
+            max_call,
+            scaling,
+            hedging,
+            markets,
+            sweeps,
+            books,
+            greeks,
+            *ON_SHEETS,
+            sizes,
+        ]
+    )

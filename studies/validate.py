@@ -1,13 +1,13 @@
 """The accuracy tables: `make validate`. Every run has default settings unless it says otherwise."""
 
-from studies import combinations, desk, exercise, hedging, limits, markets
+from studies import combinations, desk, exercise, hedging, limits, markets, term_sheets
 from studies.harness import main
 
 if __name__ == "__main__":
     main(
         [
             study
-            for part in (exercise, hedging, markets, desk, combinations, limits)
+            for part in (exercise, term_sheets, hedging, markets, desk, combinations, limits)
             for study in part.STUDIES
         ]
     )

@@ -123,13 +123,15 @@ class BackwardInduction(ABC):
                     target += obs.flow
                 if obs.alive is not None:
                     target = target.where(obs.alive, obs.base)
-                fit(t, (target - obs.base) / obs.scale)
+                fit(t, scaled := (target - obs.base) / obs.scale)
                 held = policy.excess(obs)
                 value, error = torch.maximum(gain, held), target - held
                 if self.realised:
                     surprise = error * (gain <= held)
                 if t % math.ceil(env.steps / 12) == 0:
-                    loss = check_loss(float((error / obs.scale).square().mean()))
+                    loss = float((error / obs.scale).square().mean())
+                    # Rare payments can dwarf the scale. A fit that misses them has not diverged.
+                    check_loss(loss / max(float(scaled.square().mean()), 1))
                     monitor.report(Progress(1 - t / env.steps, (env.steps - t) * paths, loss))
             carried.copy_(torch.stack([value, surprise]))
         return policy

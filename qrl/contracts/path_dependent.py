@@ -16,6 +16,7 @@ PILOT_NUMBERS, PILOT_PATHS = 2**23, 4096  # the most that the pilot paths hold, 
 PAID = "(paid)"  # in the state: what the holder got over the last step, discounted to today
 ENDED = "(ended)"  # in the state: 0 while the contract lives
 NEGLIGIBLE = 1e-9  # the scale of an ended contract's values, beside a live one's
+SMALLEST_SIZE = 1e-3  # of the values that learners fit, where the pilot paths see none
 FEWEST_ALIVE = 32  # pilot paths, for the inputs' scales to be taken from the live ones alone
 WIDEST_INPUT = 30  # deviations
 MOST_TERMS = 7  # inputs that a regression multiplies its spline by; it takes their square in time
@@ -73,7 +74,7 @@ class PathDependent(Contract):
         """From now on, counts amounts in this many of those that it has counted in so far."""
         self.unit *= unit
         self.usual, self.size = (self.usual / unit).float(), (self.size / unit).float()
-        self.size, self.noise_size = self.size.clamp_min(1e-6), self.noise_size / unit
+        self.size, self.noise_size = self.size.clamp_min(SMALLEST_SIZE), self.noise_size / unit
         self.premium = self.size.amax(0)
 
     def pilot_paths(self) -> Tensor:

@@ -31,7 +31,8 @@ def published(config: dict[str, Any]) -> Published | None:
     for table in _tables():
         for row in table["rows"]:
             problem = table["common"] | row["case"]
-            if all(values.get(key) == value for key, value in problem.items()):
+            keys = {*problem, *(key for key in values if key.startswith("terms."))}
+            if all(values.get(key) == problem.get(key) for key in keys):
                 return Published(table["source"], row["figures"])
     return None
 

@@ -119,7 +119,8 @@ class Greeks:
         found = self._revalued(rng, progress) if one_asset else {}
         found |= self._replayed([name for name in self.names if name not in found], rng, progress)
         spots = self.spots[0] if one_asset else self.spots
-        units = {"delta": 1 / spots, "gamma": 1 / (spots**2 * strike)}
+        ratio = self.env.contract.unit / self.env.contract.price_unit
+        units = {"delta": ratio / spots, "gamma": (ratio / spots) ** 2 / strike}
         return {name: figure.times(units.get(name, strike)) for name, figure in found.items()}
 
     def _wanted(self, name: str, mean: Array) -> Array:
@@ -306,6 +307,7 @@ def with_exercise_today(
     bumps = bumps.view(assets, *[1] * (today.packed.ndim - 1), assets)
     down, up = (env.contract.today(today.shifted(side * bumps))[0] for side in (-1, 1))
     slope = each_contract((up - down) / (2 * TINY_BUMP) / today.log_prices.exp().movedim(-1, 0))
+    slope *= env.contract.unit / env.contract.price_unit
     lead, gap, worthwhile = (
         intrinsic - holding.value.mean,
         holding.gap.mean,

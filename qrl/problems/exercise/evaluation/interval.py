@@ -189,10 +189,9 @@ class Evaluator:
 
     def tails(self, outcome: Callable[[Tensor], Tensor], chunk: int, rng: Generator) -> Tails:
         """What rare paths add to an outcome of their noise. Raises RunFailed if they decide it."""
-        contract, tails = self.env.contract, Tails.of(self.env, outcome, chunk, rng)
-        assert isinstance(contract, PathDependent)
-        size = max(abs(tails.mean), contract.noise_size)
-        if (rare := tails.rarer_than(OUT_OF_REACH)) > RARE_SHARE * size + 1e-5:
+        tails = Tails.of(self.env, outcome, chunk, rng)
+        size = tails.chances @ abs(tails.values)
+        if (rare := tails.rarer_than(OUT_OF_REACH)) > RARE_SHARE * size + 1e-6:
             raise RunFailed(
                 f"paths too rare to sample decide this contract's value: they add about "
                 f"{rare * self.strike:.3g} to it. It would work with a cap on what it pays, a "

@@ -15,11 +15,12 @@ from torch import Generator, Tensor
 from qrl.agents.protocol import Critic
 from qrl.contracts.path_dependent import PathDependent
 from qrl.envs.protocol import StoppingObservation
-from qrl.numerics.estimates import Progress, SampleSize, estimate
+from qrl.numerics.estimates import Array, Progress, SampleSize, estimate
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.evaluation.bounds import Martingale, PolicyValue
 from qrl.problems.exercise.evaluation.greeks import (
     STENCILS,
+    TOLERANCES,
     Figure,
     Figures,
     Greeks,
@@ -34,6 +35,7 @@ VOL_BUMP = 0.06  # as a share of the vol
 RATE_BUMP = 0.05  # over the contract's life, as a share of the log price's deviation
 DRAWS = 32  # the most successors of each state in a revaluation
 MORE_WORK = 8  # times a vanilla's, as no closed form takes out any noise
+DELTA_TOLERANCE = 0.01  # as a share of it
 FEWEST_PATHS = 64
 SIDES = (-2, -1, 1, 2)  # the bumps that a slope is taken from
 
@@ -71,6 +73,21 @@ class PathGreeks(Greeks):
             return FEWEST_GROUPS, MORE_WORK * self.most // (valuations * valuer.rule.draws)
         most = MORE_WORK * self.most // (valuations * min(self.env.draws, DRAWS))
         return min(max(most, FEWEST_PATHS), 8 * FEWEST_PATHS), most
+
+    def _wanted(self, name: str, mean: Array) -> Array:
+        """A share of the Greek itself, or of what one would be for cash flows of this size."""
+        assert isinstance(self.env.contract, PathDependent)
+        width, years = each_contract(self.env.contract.width), each_contract(self.maturity)
+        usual = {
+            "delta": 1 / width,
+            "gamma": width**-2,
+            "vega": years**0.5 / width,
+            "rho": years / width,
+        }
+        if name not in usual:
+            return np.inf
+        size = np.maximum(abs(mean), self.env.contract.noise_size * usual[name] / 4)
+        return TOLERANCES.get(name, DELTA_TOLERANCE) / 3 * size
 
     def _spot_bump(self) -> Tensor:
         assert isinstance(self.env.contract, PathDependent)
