@@ -34,9 +34,13 @@ class Tails:
         value: Callable[[Tensor], Tensor],
         chunk: int,
         rng: Generator,
+        draws: int = 1,
     ) -> "Tails":
-        """`value` takes the noise of up to `chunk` paths, and gives a number for each."""
-        paths = min(max(int(WORK / (env.steps * env.cost)), FEWEST), MOST)
+        """`value` takes the noise of up to `chunk` paths, and gives a number for each.
+
+        It looks at `draws` states for each one on a path.
+        """
+        paths = min(max(int(WORK / (env.steps * env.cost * draws)), FEWEST), MOST)
         parts = []
         for first in range(0, paths, chunk):
             noise, weights = shocked_noise(env, min(chunk, paths - first), rng)

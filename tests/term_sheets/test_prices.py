@@ -86,6 +86,7 @@ def test_an_exchange_option_has_margrabes_price(price):
     )
     assert holds(run, 100 * (2 * ndtr(math.sqrt(0.07) / 2) - 1))
     assert run.stderr < 0.03
+    assert near(run.metrics, "european", 100 * (2 * ndtr(math.sqrt(0.07) / 2) - 1), 0.3)
 
 
 @pytest.mark.parametrize(

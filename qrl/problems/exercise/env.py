@@ -48,8 +48,10 @@ class ExerciseEnv(ContractPaths[Observation]):
     def __init__(self, contract: Contract, unit: Array) -> None:
         super().__init__(contract)
         self.shaping, self.unit = contract.shaping, unit  # in currency, of each contract's amounts
-        # Large stakes on few dates, or noisy returns, settle a policy before it meets rare states.
-        self.entropy_scale = min(0.05 * max((12 / self.steps) ** 3, 1 if self.shaping else 3), 3.0)
+        # A policy must not settle before it has met the rarer states. It does so sooner with large
+        # stakes on few dates, with noisy returns, and with no closed form to measure returns from.
+        noisy = 12 if contract.path_dependent else 1 if self.shaping else 3
+        self.entropy_scale = min(0.05 * max((12 / self.steps) ** 3, noisy), 3.0)
 
     @classmethod
     def build(cls, problem: ExerciseProblem, device: torch.device) -> "ExerciseEnv":

@@ -37,6 +37,7 @@ WIDEST_STEP = 1.75  # the deviation of one step, beyond which its draws miss par
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
 PATH_DEPENDENT_WORK = 3  # times that, on one asset, where no closed form takes out any noise
 RARE_SHARE = 0.02  # of a value: the most that paths which are out of reach may add to it
+NEGLIGIBLE = 1e-4  # of the usual cash flows: less than this from such paths only widens the error
 # The paths, the successors of each state and the work behind each point of a learning curve.
 CURVE_PATHS, CURVE_DRAWS, CURVE_NUMBERS = 512, 16, 2**22
 
@@ -187,11 +188,13 @@ class Evaluator:
         found = estimate(valued, goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
 
-    def tails(self, outcome: Callable[[Tensor], Tensor], chunk: int, rng: Generator) -> Tails:
+    def tails(
+        self, outcome: Callable[[Tensor], Tensor], chunk: int, rng: Generator, draws: int = 1
+    ) -> Tails:
         """What rare paths add to an outcome of their noise. Raises RunFailed if they decide it."""
-        tails = Tails.of(self.env, outcome, chunk, rng)
+        tails = Tails.of(self.env, outcome, chunk, rng, draws)
         size = tails.chances @ abs(tails.values)
-        if (rare := tails.rarer_than(OUT_OF_REACH)) > RARE_SHARE * size + 1e-6:
+        if (rare := tails.rarer_than(OUT_OF_REACH)) > max(RARE_SHARE * size, NEGLIGIBLE):
             raise RunFailed(
                 f"paths too rare to sample decide this contract's value: they add about "
                 f"{rare * self.strike:.3g} to it. It would work with a cap on what it pays, a "
@@ -216,7 +219,12 @@ class Evaluator:
             paths = noise.shape[1]
             return valued.outcomes(valued.segments(paths, rng, noise=noise), paths)[0]
 
-        return self.tails(outcome, max(16 * env.block // (env.steps * env.noises), 1), rng)
+        return self.tails(
+            outcome,
+            max(16 * env.block // (env.steps * env.noises), 1),
+            rng,
+            _draws(valued.martingale),
+        )
 
     def gap(
         self,

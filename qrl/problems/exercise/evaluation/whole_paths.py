@@ -28,6 +28,7 @@ class WholePaths:
 
     env: ExerciseEnv
     rule: WideQuadrature
+    european: bool = False  # whether a right on the last date is used after all
     tails: Tails | None = None  # of that, for what the sample is likely to miss
 
     @classmethod
@@ -60,9 +61,14 @@ class WholePaths:
         return env.observe(slice(0, env.steps + 1), env.path(0, start, noise))
 
     def received(self, noise: Tensor, start: Tensor | None = None) -> Tensor:
-        flows = self.along(noise, start).flow
-        assert flows is not None
-        return flows.sum(0, dtype=torch.float64)
+        obs = self.along(noise, start)
+        assert obs.flow is not None
+        last = (
+            self.env.observe(self.env.steps, obs.state[-1]).payoff
+            if self.european
+            else obs.flow[-1]
+        )
+        return obs.flow[:-1].sum(0, dtype=torch.float64) + last
 
     def by_group(self, values: Tensor) -> Tensor:
         """The mean of each group, given a value for each path along the last axis."""

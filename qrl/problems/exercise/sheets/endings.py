@@ -23,7 +23,7 @@ from qrl.problems.exercise.evaluation.whole_paths import WholePaths
 from qrl.results.record import Metrics
 
 EXPIRY = "expiry"
-PATHS, WORK = 32_768, 1e8  # the most paths, and the most states times their cost
+PATHS, WORK = 32_768, 5e7  # the most paths, and the most states times their cost
 
 
 @dataclass(frozen=True)

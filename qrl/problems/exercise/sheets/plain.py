@@ -16,21 +16,21 @@ from qrl.runs.context import RunContext
 
 
 def unconditional_value(
-    context: RunContext, evaluator: Evaluator, share: float = 1.0
+    context: RunContext, evaluator: Evaluator, share: float = 1.0, european: bool = False
 ) -> tuple[HoldingValue, int]:
-    """What the contract pays if no right is ever used, and the paths that this took.
+    """What the contract pays if no right is used, or only the last date's, and the paths drawn.
 
     With a `share` below one it is a side figure, which takes that much of the work, and has an
     error that is larger to match.
     """
     env, config, contract = evaluator.env, context.config.eval, evaluator.env.contract
     assert isinstance(contract, PathDependent)
-    paths = WholePaths.of(env, config.paths)
+    paths = replace(WholePaths.of(env, config.paths), european=european)
     group = paths.rule.draws
     tails = evaluator.tails(paths.received, paths.chunk * group, context.stream("tails", "plain"))
     most = max(int(share * evaluator.affordable(1)) // group, FEWEST_GROUPS)
     goal = SampleSize(
-        FEWEST_GROUPS, most, lambda mean: default_stderr(contract, abs(mean)) / share**0.25
+        FEWEST_GROUPS, most, lambda mean: default_stderr(contract, abs(mean)) / share**0.33
     )
     if config.paths:
         goal = SampleSize(groups := max(math.ceil(config.paths / group), 2), groups)
@@ -41,8 +41,10 @@ def unconditional_value(
         found = estimate(replace(paths, tails=tails), goal, context.stream("plain"), progress)
         bias = 0.0
         if evaluator.finer:
-            halving = Halving(WholePaths.of(evaluator.finer, config.paths), paths)
-            groups = max(found.paths * group // halving.finer.rule.draws // 2, FEWEST_GROUPS)
+            halving = Halving(
+                replace(WholePaths.of(evaluator.finer, config.paths), european=european), paths
+            )
+            groups = max(found.paths * group // halving.finer.rule.draws // 3, FEWEST_GROUPS)
             change = estimate(halving, SampleSize(groups, groups), context.stream("plain step"))
             bias = 2 * float(np.hypot(change.mean, 2 * change.stderr))
     no_gap = Estimate(0.0, 0.0, found.paths)

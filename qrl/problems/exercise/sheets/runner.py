@@ -8,7 +8,7 @@ import numpy as np
 
 from qrl.contracts.term_sheet import SheetContract
 from qrl.errors import BadInput
-from qrl.problems.exercise.evaluation.greeks import Figure as Greek
+from qrl.problems.exercise.evaluation.greeks import Figure
 from qrl.problems.exercise.evaluation.path_greeks import PathGreeks
 from qrl.problems.exercise.pricer import Priced, Pricer, TrainedExerciser, exercises
 from qrl.problems.exercise.runner import bound_fields
@@ -24,9 +24,9 @@ from qrl.runs.context import RunContext
 from qrl.runs.runner import Runner
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib import figure
 
-SIDE_SHARE = 0.05  # of an evaluation's work, for the value without the right
+SIDE_SHARE = 0.02  # of an evaluation's work, for the value without the right
 MOST_DELTAS = 100  # assets; each takes four more valuations
 
 
@@ -97,14 +97,22 @@ class SheetRunner(Runner[TrainedExerciser]):
             self.pricer.price(self.saved, self.no_worse_than_rule),
             self.pricer.evaluator,
         )
-        without = holders(unconditional_value(self.context, evaluator, SIDE_SHARE)[0], evaluator)
+        sheet, figures = self.sheet, {}
+
+        def side_figure(european: bool) -> Figure:
+            holding, _ = unconditional_value(self.context, evaluator, SIDE_SHARE, european)
+            return holders(holding, evaluator)
+
+        without = side_figure(False) if sheet.flows or sheet.ends else Figure(0.0, 0.0)
+        if sheet.side > 0 and sheet.decisions[-1] and sheet.decisions[:-1].any():
+            figures["european"] = side_figure(True)
         # The value itself may fall short of the best policy's by the gap.
         dual = priced.bounds.get("lower", priced.bounds.get("upper", priced.bounds["value"]))
-        worth = Greek(
+        worth = Figure(
             self.sheet.side * (priced.bounds["value"] - without.value),
             np.hypot(priced.bounds["stderr"], without.stderr),
         ).with_bias(abs(dual - priced.bounds["value"]))
-        figures = {"without_right": without, "right": worth}
+        figures |= {"without_right": without, "right": worth}
         return replace(priced, metrics=priced.metrics | _flat(figures))
 
     def _without_right(self) -> Priced:
@@ -125,7 +133,7 @@ class SheetRunner(Runner[TrainedExerciser]):
         rule = TrainedExerciser.fixed_rule(config.spec, context.device)
         return Priced(bounds, metrics, paths, {"": rule}, None)
 
-    def figures(self, learned: TrainedExerciser) -> dict[str, "Figure"]:
+    def figures(self, learned: TrainedExerciser) -> dict[str, "figure.Figure"]:
         from qrl.problems.exercise.sheets.plots import draw
 
         return draw(self.env, self.contract, partial(exercises, learned), learned.spec.agent.name)
@@ -135,9 +143,9 @@ def _width(columns: slice) -> int:
     return columns.stop - columns.start
 
 
-def _flat(figures: dict[str, Greek]) -> dict[str, Any]:
+def _flat(figures: dict[str, Figure]) -> dict[str, Any]:
     return {
         key: number
-        for name, figure in figures.items()
-        for key, number in zip((name, f"{name}_stderr"), figure, strict=True)
+        for name, each in figures.items()
+        for key, number in zip((name, f"{name}_stderr"), each, strict=True)
     }
