@@ -80,7 +80,7 @@ class PathDependent(Contract):
     def pilot_paths(self) -> Tensor:
         """They are drawn on the host, so that a policy sees the same inputs on any device."""
         host, device = Generator("cpu").manual_seed(0), self.times.device
-        paths = min(max(PILOT_NUMBERS // (self.steps * self.noises), 16), PILOT_PATHS)
+        paths = min(max(PILOT_NUMBERS // (self.steps * max(self.noises, 8)), 16), PILOT_PATHS)
         noise = torch.randn((self.steps, paths, self.noises), generator=host, device="cpu")
         shifts = torch.randn((paths, 1), generator=host, device="cpu").to(device)
         start = self.initial.shifted(EXPLORING_SPREAD * self.width * shifts).float()

@@ -18,6 +18,7 @@ OUT_OF_REACH = 1e-7  # a chance that no evaluation draws enough paths to measure
 # States times their cost, and the limits on the paths that this buys. More would find narrower
 # regions of large losses, and slow every run.
 WORK, FEWEST, MOST = 8e6, 2048, 24_000
+MORE_WORK = 50  # times that, at the most, to reach the fewest paths
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Tails:
 
         It looks at `draws` states for each one on a path.
         """
-        paths = min(max(int(WORK / (env.steps * env.cost * draws)), FEWEST), MOST)
+        bought = WORK / (env.steps * env.cost * draws)
+        paths = int(min(max(bought, min(MORE_WORK * bought, FEWEST), FEWEST // 8), MOST))
         parts = []
         for first in range(0, paths, chunk):
             noise, weights = shocked_noise(env, min(chunk, paths - first), rng)

@@ -30,6 +30,7 @@ from qrl.problems.exercise.evaluation.bounds import (
     PolicyValue,
     Segment,
 )
+from qrl.problems.exercise.evaluation.whole_paths import room
 from qrl.problems.tails import OUT_OF_REACH, Tails
 from qrl.problems.time_step import StepError, time_step_bias
 
@@ -188,11 +189,9 @@ class Evaluator:
         found = estimate(valued, goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
 
-    def tails(
-        self, outcome: Callable[[Tensor], Tensor], chunk: int, rng: Generator, draws: int = 1
-    ) -> Tails:
+    def tails(self, outcome: Callable[[Tensor], Tensor], rng: Generator, draws: int = 1) -> Tails:
         """What rare paths add to an outcome of their noise. Raises RunFailed if they decide it."""
-        tails = Tails.of(self.env, outcome, chunk, rng, draws)
+        tails = Tails.of(self.env, outcome, room(self.env), rng, draws)
         size = tails.chances @ abs(tails.values)
         if (rare := tails.rarer_than(OUT_OF_REACH)) > max(RARE_SHARE * size, NEGLIGIBLE):
             raise RunFailed(
@@ -221,7 +220,6 @@ class Evaluator:
 
         return self.tails(
             outcome,
-            max(16 * env.block // (env.steps * env.noises), 1),
             rng,
             _draws(valued.martingale),
         )
@@ -309,7 +307,7 @@ class Evaluator:
         """The most paths to draw by default, with this many successors of each state."""
         work = WORK * self.effort / self.env.contracts**0.5
         if self.env.contract.path_dependent:
-            work *= PATH_DEPENDENT_WORK * self.env.market.assets**0.4
+            work *= PATH_DEPENDENT_WORK * min(self.env.market.assets, 30) ** 0.4
         return max(int(work / (self.env.steps * draws * self.env.cost)), 2 * FEWEST_PATHS)
 
 

@@ -62,7 +62,7 @@ class PathGreeks(Greeks):
 
     def _valuer(self, env: ExerciseEnv) -> Valuer:
         if self.critic is None:
-            return WholePaths.of(env)
+            return WholePaths.of(env, MORE_WORK * self.most // len(SIDES))
         critic = self.critic if env is self.env else Transferred(self.critic, self.env, env)
         rule = env.quadrature(min(env.draws, DRAWS))
         return PolicyValue(env, critic.act, Martingale(critic, rule, same_noise=True))

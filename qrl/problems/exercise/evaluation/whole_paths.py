@@ -4,7 +4,7 @@ Paths come in groups that are each a randomly shifted quadrature over all of a p
 groups are independent, so each counts as one draw in a standard error.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from qrl.problems.exercise.env import ExerciseEnv, Observation
 from qrl.problems.tails import Tails
 
 LARGEST_GROUP, FEWEST_GROUPS = 1024, 32  # larger groups are quieter, but an error needs many
-NUMBERS = 32  # for each state of a device's block: the most that one batch of paths may hold
+NUMBERS = 32  # for each state of a device's block: what one batch of paths holds
 MOST_ROTATED = 256  # steps; mixing their noise takes the square of that for each path
 
 
@@ -32,18 +32,14 @@ class WholePaths:
     tails: Tails | None = None  # of that, for what the sample is likely to miss
 
     @classmethod
-    def of(cls, env: ExerciseEnv, paths: int | None = None) -> Self:
+    def of(cls, env: ExerciseEnv, paths: int) -> Self:
         """With groups that suit so many paths in all."""
-        group = min(LARGEST_GROUP, _room(env), (paths or 2**30) // FEWEST_GROUPS)
+        group = min(LARGEST_GROUP, room(env), paths // FEWEST_GROUPS)
         return cls(env, WideQuadrature(group, env.steps * env.noises, env.device))
-
-    def on(self, env: ExerciseEnv) -> Self:
-        """Another market or scheme, which meets the same noise as far as it takes any."""
-        return replace(self, env=env)
 
     @property
     def chunk(self) -> int:
-        return max(_room(self.env) // self.rule.draws, 1)
+        return max(room(self.env) // self.rule.draws, 1)
 
     def noise(self, groups: int, rng: Generator) -> Tensor:
         """(steps, paths, noises). The rule's first dimensions set the whole path's move."""
@@ -88,5 +84,7 @@ class WholePaths:
         return Estimate(mean, np.hypot(error, missed), groups)
 
 
-def _room(env: ExerciseEnv) -> int:
-    return NUMBERS * env.block // (env.steps * max(env.noises, env.factors, 8))
+def room(env: ExerciseEnv) -> int:
+    """How many paths to hold at once. Long ones take more memory, as each date has a fixed cost."""
+    fitting = NUMBERS * env.block / (env.steps * max(env.noises, env.factors, 8))
+    return max(int(max(fitting, min(8 * fitting, LARGEST_GROUP))), 4)

@@ -25,10 +25,11 @@ def unconditional_value(
     """
     env, config, contract = evaluator.env, context.config.eval, evaluator.env.contract
     assert isinstance(contract, PathDependent)
-    paths = replace(WholePaths.of(env, config.paths), european=european)
+    allowed = config.paths or int(share * evaluator.affordable(1))
+    paths = replace(WholePaths.of(env, allowed), european=european)
     group = paths.rule.draws
-    tails = evaluator.tails(paths.received, paths.chunk * group, context.stream("tails", "plain"))
-    most = max(int(share * evaluator.affordable(1)) // group, FEWEST_GROUPS)
+    tails = evaluator.tails(paths.received, context.stream("tails", "plain"))
+    most = max(allowed // group, FEWEST_GROUPS)
     goal = SampleSize(
         FEWEST_GROUPS, most, lambda mean: default_stderr(contract, abs(mean)) / share**0.33
     )
@@ -42,7 +43,7 @@ def unconditional_value(
         bias = 0.0
         if evaluator.finer:
             halving = Halving(
-                replace(WholePaths.of(evaluator.finer, config.paths), european=european), paths
+                replace(WholePaths.of(evaluator.finer, allowed // 3), european=european), paths
             )
             groups = max(found.paths * group // halving.finer.rule.draws // 3, FEWEST_GROUPS)
             change = estimate(halving, SampleSize(groups, groups), context.stream("plain step"))
