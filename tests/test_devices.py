@@ -72,6 +72,21 @@ def test_no_tensor_is_made_on_the_default_device(price, overrides):
     assert not watch.strays
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "contract=callable_note terms.maturity=0.25 simulator.assets=2 agent.newton_steps=2",
+        "contract=knock_out_put terms.steps=2 agent=dqn now.spot=90 now.time_left=0.5",
+        "contract=autocall terms.maturity=0.5 simulator=heston greeks=true",
+        "contract=knock_out_put terms.steps=2 greeks=true",
+    ],
+)
+def test_no_tensor_of_a_term_sheet_is_made_on_the_default_device(price, overrides):
+    with torch.device("meta"), Watch() as watch:
+        assert price(f"{overrides} {SMALL}").ok
+    assert not watch.strays
+
+
 def test_that_check_catches_a_stray_tensor():
     with torch.device("meta"), Watch() as watch:
         torch.zeros(1)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from qrl.benchmarks.binomial import Vanilla, european
 from qrl.numerics.black_scholes import black_scholes
 from qrl.numerics.bridge import lean_towards, spread_over_parts
-from qrl.numerics.fitting import squared_error, squared_error_step
+from qrl.numerics.fitting import jacobian, squared_error, squared_error_step
 from qrl.numerics.network import Adam, Network
 from qrl.numerics.quadrature import Quadrature
 from qrl.numerics.recurrence import backward_sum, discounted
@@ -40,6 +40,16 @@ def test_the_written_gradient_is_autograds(masked):
     squared_error_step(written, inputs, targets, mask)
     assert automatic.gradient.count_nonzero() == len(network.weights)
     torch.testing.assert_close(written.gradient, automatic.gradient)
+
+
+def test_the_written_jacobian_is_autograds():
+    rng, network = seeded(), Network.zeros([3, 8, 8, 1], CPU)
+    network.weights.normal_(generator=rng)
+    inputs, automatic = torch.randn(4, 3, generator=rng), Adam(network, 0.01, 1)
+    for row, slopes in zip(inputs, jacobian(network, inputs).T, strict=True):
+        automatic.zero_grad()
+        network(row).sum().backward()
+        torch.testing.assert_close(slopes, automatic.gradient)
 
 
 @pytest.mark.parametrize("own", [True, False])

@@ -76,7 +76,6 @@ class MarketMakingEnv(Sequential):
         self.reach = min(self.widest + int(arrivals + 10 * math.sqrt(arrivals)) + 10, self.most)
         costs = torch.from_numpy(purchase_costs(config, self.reach)).to(device)
         self.costs, self.myopic = costs, myopic_bids(config, costs)
-        self.sides = torch.arange(1, -2, -2, device=device)
         self.flat = torch.arange(self.reach, costs.numel(), costs.shape[1], device=device)[:, None]
 
         # What the myopic quotes would earn from each date on, if the inventory stayed at zero.
@@ -120,13 +119,14 @@ class MarketMakingEnv(Sequential):
         # The unavoidable penalties are in the expected rewards, where they cancel exactly.
         return self.earnings[t].expand_as(state[..., 0])
 
-    def _entries(self, t: Dates, state: Tensor) -> Tensor:
-        """Where the bid and the ask lie in a table of bids. An ask is the bid of the opposite."""
-        held = state.clamp(-self.reach, self.reach).long()
-        return torch.addcmul(self.flat[t][..., None], held, self.sides)
+    def _of_each_side(self, table: Tensor, t: Dates, state: Tensor) -> list[Tensor]:
+        """The bid's and the ask's entry in a table of bids. An ask is the bid of the opposite."""
+        held, flat = state[..., 0].clamp(-self.reach, self.reach).long(), self.flat[t]
+        entries = flat + held, flat - held
+        return [table.view(-1).index_select(0, at.flatten()).view(at.shape) for at in entries]
 
     def order(self, t: Dates, state: Tensor, action: Tensor) -> Tensor:
-        myopic = self.myopic.take(self._entries(t, state))
+        myopic = torch.stack(self._of_each_side(self.myopic, t, state)).movedim(0, -1)
         return myopic.add_(action, alpha=1 / self.config.fill_decay).relu_()
 
     def _chances(self, state: Tensor, order: Tensor) -> tuple[Tensor, Tensor]:
@@ -149,16 +149,17 @@ class MarketMakingEnv(Sequential):
     def rewards(
         self, t: Dates, state: Tensor, order: Tensor, after: Tensor, noise: Tensor
     ) -> Rewards:
+        order = order.movedim(-1, 0).contiguous().movedim(0, -1)  # each side is read often
         (bid, ask), held = self._chances(state, order), after[..., 0]
         # The expected reward, less the expected rise in the unavoidable penalties. Beside
         # liquidating at depth 0, a step may add to the inventory, or miss a chance to reduce it.
         expected, both = torch.zeros_like(bid), bid * ask
-        depths, costs = order.unbind(-1), self.costs.take(self._entries(t, state)).unbind(-1)
+        depths, costs = order.unbind(-1), self._of_each_side(self.costs, t, state)
         for chance, depth, cost in zip((bid, ask), depths, costs, strict=True):
             missed = (depth * -self.config.fill_decay).expm1_().mul_(-self.chance).add_(both)
-            expected.addcmul_(chance, depth).addcmul_(
-                torch.where(cost > 0, both - chance, missed), cost
-            )
+            rise = cost.relu()
+            expected.addcmul_(chance, depth).addcmul_(both - chance, rise)
+            expected.addcmul_(missed, cost.sub_(rise))
         bought, sold = bid.gt_(noise[..., 0]), ask.gt_(noise[..., 1])
         profit = (held * noise[..., 2]).addcmul_(bought, depths[0]).addcmul_(sold, depths[1])
         penalty = held.square().mul_(self.penalty[t])

@@ -52,9 +52,8 @@ class TradingEnv(Sequential):
         self.size = self._sizes(foreseen)
         self.first = torch.arange(0, self.size.numel(), self.size.shape[1], device=device)[:, None]
         # Where a trade costs about all that can be foreseen, the best choices are nearly tied.
-        dearness = (
-            (config.cost + config.impact + config.risk_aversion) / foreseen if self.jumps else 0
-        )
+        trade = config.cost + config.impact + config.risk_aversion
+        dearness = trade / foreseen if self.jumps else 0
         self.effort = (
             max(self.steps / 50, 1) ** 0.75
             * (6 if config.impact_decay else min(max(2.5 * dearness, 1.5), 4))
