@@ -15,6 +15,11 @@ from qrl.config.curves import SAME_TIME
 
 Table = NDArray[np.float64]  # (dates or 1, assets or 1)
 
+
+def _as_number(holds: Any, like: Any) -> Any:
+    return holds.astype(like.dtype) if isinstance(holds, np.ndarray) else holds.to(like.dtype)
+
+
 # Each takes the array library, numpy or torch, and then its arguments.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "add": lambda xp, a, b: a + b,
@@ -31,8 +36,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "min": lambda xp, a: xp.amin(a, -1)[..., None],
     "max": lambda xp, a: xp.amax(a, -1)[..., None],
     "sum": lambda xp, a: xp.sum(a, -1)[..., None],
-    "less": lambda xp, a, b: xp.asarray(a < b, dtype=a.dtype),
-    "at_most": lambda xp, a, b: xp.asarray(a <= b, dtype=a.dtype),
+    "less": lambda xp, a, b: _as_number(a < b, a),
+    "at_most": lambda xp, a, b: _as_number(a <= b, a),
     "where": lambda xp, condition, a, b: xp.where(condition != 0, a, b),
 }
 REDUCTIONS, COMPARISONS = ("min", "max", "sum"), ("less", "at_most")

@@ -54,6 +54,7 @@ class TradingEnv(Sequential):
         # Where a trade costs about all that can be foreseen, the best choices are nearly tied.
         trade = config.cost + config.impact + config.risk_aversion
         dearness = trade / foreseen if self.jumps else 0
+        self.entropy_scale = min(max(2 * dearness, 1), 3)
         self.effort = (
             max(self.steps / 50, 1) ** 0.75
             * (6 if config.impact_decay else min(max(2.5 * dearness, 1.5), 4))
