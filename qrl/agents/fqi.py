@@ -35,7 +35,7 @@ class Fqi(BackwardInduction):
         if self.uses_newton(env):
             steps = max(round(NEWTON_STEPS * min(effort, 1) ** 0.5), 2)
             return config.filled(width=NEWTON_WIDTH, newton_steps=steps)
-        return config.filled(width=WIDTH)
+        return config.filled(width=WIDTH, newton_steps=0)
 
     def uses_newton(self, env: Stopping) -> bool:
         """Adam's small errors add up over many dates, unless a closed form leaves little to fit."""

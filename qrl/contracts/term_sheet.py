@@ -195,13 +195,7 @@ class SheetContract(PathDependent):
         dated = basis @ by_date[: len(basis)].reshape(len(basis), -1)
         return dated.view(len(basis), -1, *shape).movedim(1, -1)
 
-    def settle(
-        self,
-        date: int,
-        time: Tensor,
-        market: State,
-        ledger: Ledger,
-    ) -> None:
+    def settle(self, date: int, time: Tensor, market: State, ledger: Ledger) -> None:
         """What happens on one of the sheet's dates before any decision: memory, flows and ends."""
         sheet, careful = self.sheet, self.careful
         values = self.values_on(date, market, ledger)

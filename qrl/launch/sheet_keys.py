@@ -1,13 +1,16 @@
 """Puts the term sheet that a job names into its env's keys, so that a run folder holds it."""
 
+import re
 from dataclasses import fields
 from typing import Any
 
-from qrl.config.fields import Text
+from qrl.config.fields import Day, Text
 from qrl.config.job import FilesConfig, NowConfig
+from qrl.data.curves import years_to
 from qrl.errors import BadInput
 from qrl.term_sheets.source import text_of
 
+TIME = re.compile(r"\d{4}-\d\d-\d\d|[\d.]+[dwmy]", re.IGNORECASE)
 # The env's keys that a sheet takes the place of, and their defaults.
 REPLACED = {"payoff": "put", "exercise": "dates"} | dict.fromkeys(
     ("strike", "maturity", "steps", "dates", "lockout")
@@ -26,10 +29,11 @@ def attach_sheet(values: dict[str, Any], files: FilesConfig) -> None:
             if env.get(key) not in (None, default):
                 raise not_with_a_sheet(f"env.{key}")
         text, env["payoff"] = text_of(contract), None
+    values["terms"] = _in_years(values.get("terms"), values.get("as_of"))
     env["sheet"] = {
         "contract": contract,
         "text": text,
-        "terms": values.get("terms"),
+        "terms": values["terms"],
         "as_of": values.get("as_of"),
         "dates": files.dates,
     }
@@ -37,6 +41,15 @@ def attach_sheet(values: dict[str, Any], files: FilesConfig) -> None:
         own = {each.name for each in fields(NowConfig)}
         short = {name: now.pop(name) for name in list(now) if name not in own}
         now["memory"] = now.get("memory", {}) | short
+
+
+def _in_years(terms: object, as_of: object) -> object:
+    """With any term that was typed as a tenor or a date in years."""
+    if not isinstance(terms, dict):
+        return terms
+    today = None if as_of is None else Day().read("as_of", as_of)
+    timed = {name: text for name, text in terms.items() if TIME.fullmatch(str(text))}
+    return terms | {name: years_to(f"terms.{name}", text, today) for name, text in timed.items()}
 
 
 def not_with_a_sheet(key: str) -> BadInput:

@@ -169,7 +169,7 @@ def describe(result: Result) -> str:
             f"{name} {_brief(name, value)}"
             for key, value in values.items()
             if (name := key.removeprefix(f"{group}.")) != key
-            and name not in hidden
+            and (group == "terms" or name not in hidden)
             and value is not None
         )
 

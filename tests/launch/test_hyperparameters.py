@@ -22,7 +22,7 @@ SMALL = "env.steps=4 effort=0.02 eval.paths=200"
         ("agent=reinforce agent.lr=0.002", ""),
         ("agent=sarsa", ""),
         ("agent=lsm env.shaping=false", "draws"),
-        ("agent=fqi", "lr updates"),
+        ("agent=fqi", "lr updates width newton_steps"),
         ("agent=fqi agent.model=network", "cells"),
         ("env=execution agent=ppo", "entropy"),
         ("env=hedging agent=qlbs_dp", ""),

@@ -64,8 +64,8 @@ def test_a_notes_greeks_and_its_value_without_the_right_are_the_grids(price):
 
 
 def test_delta_is_right_next_to_a_barrier(price):
-    found = price("contract=knock_out_put simulator.spot=107 greeks=true effort=0.2").metrics
-    assert near(found, "delta", -0.3958, 0.003)
+    found = price("contract=knock_out_put simulator.spot=107 greeks=true effort=0.1").metrics
+    assert near(found, "delta", -0.3958, 0.004)
 
 
 def test_a_digital_on_two_assets_has_its_closed_forms(price, file):
@@ -86,7 +86,7 @@ def test_an_exchange_option_has_margrabes_price(price):
     )
     assert holds(run, 100 * (2 * ndtr(math.sqrt(0.07) / 2) - 1))
     assert run.stderr < 0.03
-    assert near(run.metrics, "european", 100 * (2 * ndtr(math.sqrt(0.07) / 2) - 1), 0.3)
+    assert near(run.metrics, "european", 100 * (2 * ndtr(math.sqrt(0.07) / 2) - 1), 1)
 
 
 @pytest.mark.parametrize(

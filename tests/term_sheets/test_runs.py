@@ -43,6 +43,12 @@ def test_dates_are_never_taken_for_arithmetic_and_past_ones_are_left_out(file, d
     assert times(f"contract={path}", "as_of=2027-01-04") == pytest.approx([0, 85 / 365, 330 / 365])
 
 
+def test_a_term_may_be_typed_as_a_tenor_or_a_date():
+    put = "contract=knock_out_put", "terms.steps=1"
+    assert times(*put, "terms.maturity=6M") == [0, 0.5]
+    assert times(*put, "terms.maturity=2029-01-03", "as_of=2027-01-04") == [0, 2]
+
+
 def test_a_date_that_could_be_read_two_ways_is_refused(file):
     words = f"contract={file('flows: [{when: 03/04/2028, pays: 1}]', '.yaml')}", "as_of=2028-01-01"
     with pytest.raises(qrl.BadInput, match=r"files\.dates=dmy"):

@@ -1,11 +1,10 @@
 """The price of a stopping policy, and an interval that holds the true price."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Generator, Tensor
+from torch import Generator
 
 from qrl.agents.protocol import Critic
 from qrl.config.job import MOST_PATHS, EvalConfig
@@ -30,15 +29,13 @@ from qrl.problems.exercise.evaluation.bounds import (
     PolicyValue,
     Segment,
 )
-from qrl.problems.exercise.evaluation.whole_paths import room
-from qrl.problems.tails import OUT_OF_REACH, Tails
+from qrl.problems.exercise.evaluation.rare_paths import tails_of
+from qrl.problems.tails import Tails
 from qrl.problems.time_step import StepError, time_step_bias
 
 WIDEST_STEP = 1.75  # the deviation of one step, beyond which its draws miss part of a call
 WORK = 8e8  # states times their cost: where the default stops, short of its standard error
 PATH_DEPENDENT_WORK = 3  # times that, on one asset, where no closed form takes out any noise
-RARE_SHARE = 0.02  # of a value: the most that paths which are out of reach may add to it
-NEGLIGIBLE = 1e-4  # of the usual cash flows: less than this from such paths only widens the error
 # The paths, the successors of each state and the work behind each point of a learning curve.
 CURVE_PATHS, CURVE_DRAWS, CURVE_NUMBERS = 512, 16, 2**22
 
@@ -183,46 +180,19 @@ class Evaluator:
         )
         # Where the time step has a bias, that takes its share of the error that was asked for.
         goal = SampleSize.of(self.config, self.strike * (1.5 if self.finer else 1), default)
-        valued = PolicyValue(
-            self.env, exercises, martingale, self._path_tails(martingale, exercises, rng)
-        )
+        tails = self._tails(exercises, critic if martingale else None, rng)
+        valued = PolicyValue(self.env, exercises, martingale, tails)
         found = estimate(valued, goal, rng, progress)
         return Estimate(self.control + found.mean, found.stderr, found.paths)
 
-    def tails(self, outcome: Callable[[Tensor], Tensor], rng: Generator, draws: int = 1) -> Tails:
-        """What rare paths add to an outcome of their noise. Raises RunFailed if they decide it."""
-        tails = Tails.of(self.env, outcome, room(self.env), rng, draws)
-        size = tails.chances @ abs(tails.values)
-        if (rare := tails.rarer_than(OUT_OF_REACH)) > max(RARE_SHARE * size, NEGLIGIBLE):
-            raise RunFailed(
-                f"paths too rare to sample decide this contract's value: they add about "
-                f"{rare * self.strike:.3g} to it. It would work with a cap on what it pays, a "
-                "shorter life, or less volatility."
-            )
-        return tails
-
-    def _path_tails(
-        self, martingale: Martingale | None, exercises: Decision, rng: Generator
-    ) -> Tails | None:
-        """A contract that is known by its cash flows alone may pay anything on rare paths."""
+    def _tails(self, exercises: Decision, critic: Critic | None, rng: Generator) -> Tails | None:
         env = self.env
         if not env.contract.path_dependent:
             return None
-        valued = PolicyValue(env, exercises, None)
-        if martingale:
-            valued = DualValue(
-                env, exercises, self._martingale(martingale.critic, min(env.draws, CURVE_DRAWS))
-            )
-
-        def outcome(noise: Tensor) -> Tensor:
-            paths = noise.shape[1]
-            return valued.outcomes(valued.segments(paths, rng, noise=noise), paths)[0]
-
-        return self.tails(
-            outcome,
-            rng,
-            _draws(valued.martingale),
-        )
+        if critic is None:
+            return tails_of(PolicyValue(env, exercises, None), rng)
+        martingale = self._martingale(critic, min(env.draws, CURVE_DRAWS))
+        return tails_of(DualValue(env, exercises, martingale), rng)
 
     def gap(
         self,

@@ -11,6 +11,7 @@ from qrl.contracts.path_dependent import PathDependent
 from qrl.numerics.estimates import Array, Estimate, SampleSize, estimate, mean_and_error
 from qrl.problems.exercise.evaluation.greeks import Figure
 from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, default_stderr
+from qrl.problems.exercise.evaluation.rare_paths import checked_tails
 from qrl.problems.exercise.evaluation.whole_paths import FEWEST_GROUPS, WholePaths
 from qrl.runs.context import RunContext
 
@@ -28,7 +29,7 @@ def unconditional_value(
     allowed = config.paths or int(share * evaluator.affordable(1))
     paths = replace(WholePaths.of(env, allowed), european=european)
     group = paths.rule.draws
-    tails = evaluator.tails(paths.received, context.stream("tails", "plain"))
+    tails = checked_tails(env, paths.received, context.stream("tails", "plain"))
     most = max(allowed // group, FEWEST_GROUPS)
     goal = SampleSize(
         FEWEST_GROUPS, most, lambda mean: default_stderr(contract, abs(mean)) / share**0.33

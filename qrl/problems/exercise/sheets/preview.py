@@ -56,8 +56,7 @@ def _entries(sheet: TermSheet) -> Table:
         "On each date the order is memory, flows, ends, rights. The holder receives every payment.",
     ]
     columns = [Column("entry"), Column("dates", ",.0f"), Column("in years"), Column("what it does")]
-    count = len(sheet.times) - 1
-    title = f"{sheet.source.contract}: {count:,} date(s) up to t = {sheet.times[-1]:.4g}"
+    title = f"{sheet.source.contract}: what happens up to t = {sheet.times[-1]:.4g}"
     return Table(title, columns, rows, notes)
 
 

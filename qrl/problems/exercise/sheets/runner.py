@@ -52,10 +52,9 @@ class SheetRunner(Runner[TrainedExerciser]):
         self.refuse_other_observations(self.env, saved.env)
         theirs = saved.env.contract
         assert isinstance(theirs, SheetContract)
-        same_dates = self.env.times.equal(theirs.times)
-        if not same_dates or [*map(_width, theirs.columns.values())] != [
-            *map(_width, self.contract.columns.values())
-        ]:
+        both = self.contract, theirs
+        memory = [[formula.traits.width for formula in each.sheet.memory.values()] for each in both]
+        if not self.env.times.equal(theirs.times) or memory[0] != memory[1]:
             raise BadInput(
                 f"the policy in {self.config.run} decides on other dates, or with other memory, "
                 "than these terms give. Learn a new one."
@@ -83,9 +82,11 @@ class SheetRunner(Runner[TrainedExerciser]):
             advised, remark = self.advice.given_by(decide)
             fields["metrics"] |= advised
             fields["notes"].append(remark)
-        who = "the holder's" if sheet.side > 0 else "the issuer's"
-        caption = f"{who} right on {decisions}" if decisions else "Plain Monte Carlo on"
-        fields["caption"] = f"{caption} {'of ' * bool(decisions)}{dates} date{'s' * (dates > 1)}"
+        dated = f"{dates} date" if dates == 1 else f"{dates} dates"
+        fields["caption"] = f"Plain Monte Carlo on {dated}"
+        if decisions:
+            who = "holder" if sheet.side > 0 else "issuer"
+            fields["caption"] = f"the {who}'s right on {decisions} of {dated}"
         result = self.result(
             Reference(why="no tree or formula is known for a term sheet"), 0, **fields
         )
@@ -93,11 +94,8 @@ class SheetRunner(Runner[TrainedExerciser]):
         return replace(result, minimise=sheet.side < 0)
 
     def _with_right(self) -> Priced:
-        priced, evaluator = (
-            self.pricer.price(self.saved, self.no_worse_than_rule),
-            self.pricer.evaluator,
-        )
-        sheet, figures = self.sheet, {}
+        priced = self.pricer.price(self.saved, self.no_worse_than_rule)
+        evaluator, sheet, figures = self.pricer.evaluator, self.sheet, {}
 
         def side_figure(european: bool) -> Figure:
             holding, _ = unconditional_value(self.context, evaluator, SIDE_SHARE, european)
@@ -137,10 +135,6 @@ class SheetRunner(Runner[TrainedExerciser]):
         from qrl.problems.exercise.sheets.plots import draw
 
         return draw(self.env, self.contract, partial(exercises, learned), learned.spec.agent.name)
-
-
-def _width(columns: slice) -> int:
-    return columns.stop - columns.start
 
 
 def _flat(figures: dict[str, Figure]) -> dict[str, Any]:
