@@ -93,7 +93,7 @@ def default_stderr(contract: PathDependent, price: Array) -> Array:
 
     A note is told by its cash flows, which vary little beside their mean.
     """
-    return np.maximum(np.clip(5e-4 * contract.noise_size, 6e-5 * price, 2e-4 * price), 1e-5)
+    return np.maximum(np.clip(3.5e-4 * contract.noise_size, 4.5e-5 * price, 2e-4 * price), 1e-5)
 
 
 def _as_the_holders(issuers: dict[str, Array]) -> dict[str, Array]:
