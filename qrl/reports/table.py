@@ -56,15 +56,15 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def shown(self) -> list[list[str]]:
-        return [
-            [_show(cell, column.style) for cell, column in zip(row, self.columns, strict=True)]
-            for row in self.rows
-        ]
+        return [*map(self._shown, self.rows)]
+
+    def _shown(self, row: list[Cell]) -> list[str]:
+        return [_show(cell, column.style) for cell, column in zip(row, self.columns, strict=True)]
 
     def csv(self) -> str:
         text = io.StringIO()
         rows: list[list[Cell]] = [[column.name for column in self.columns], *self.rows]
-        csv.writer(text, lineterminator="\n").writerows([map(_inert, row) for row in rows])
+        csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
         return text.getvalue()
 
     def record(self) -> dict[str, object]:
@@ -78,7 +78,11 @@ class Table:
             return f"| {' | '.join(map(_escaped, cells))} |"
 
         rule = "|" + "|".join("--:" if column.style else "---" for column in self.columns) + "|"
-        body = [line([column.name for column in self.columns]), rule, *map(line, self.shown())]
+        body = [
+            line([column.name for column in self.columns]),
+            rule,
+            *map(line, map(self._shown, self.rows)),
+        ]
         blocks = [f"**{_escaped(self.title)}**", "\n".join(body), *map(_escaped, self.notes)]
         return "\n\n".join(blocks) + "\n"
 
@@ -90,7 +94,7 @@ class Table:
         aligned = "".join("r" if column.style else "l" for column in self.columns)
         title, *notes = (printable(text).translate(LATEX) for text in (self.title, *self.notes))
         header = line([printable(column.name) for column in self.columns])
-        body = [r"\hline", header, r"\hline", *map(line, self.shown()), r"\hline"]
+        body = [r"\hline", header, r"\hline", *map(line, map(self._shown, self.rows)), r"\hline"]
         table = [rf"\begin{{tabular}}{{{aligned}}}", *body, r"\end{tabular}"]
         notes = [rf"\par{{\small {note}}}" for note in notes]
         lines = [r"\begin{table}", r"\centering", rf"\caption{{{title}}}", *table, *notes]
