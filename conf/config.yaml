@@ -44,10 +44,15 @@ dividends: null  # a file of its underlyings' cash dividends
 as_of: null      # today's date, where a book, a term sheet, a curve or env.dates has dates
 tolerance: null  # of a check_price; null is 0.0005 of the row's strike
 
-files:           # only for a file that could be read in two ways
-  dates: null    # dmy or mdy
-  decimal: null  # point or comma
-  sheet: null    # of an xlsx file
+files:            # how to read a file whose own headings do not settle it
+  columns: {}     # a field's heading or number, as in files.columns.vol=IVMean
+  scale: {}       # what a field's numbers are multiplied by, as in files.scale.strike=0.001
+  ignore: null    # a heading or a list of them, of columns to leave out
+  first: null     # call or put: which are on the left, in a chain that has both in each row
+  dates: null     # dmy or mdy
+  decimal: null   # point or comma
+  sheet: null     # of an xlsx file
+  encoding: null  # of a CSV file; null is UTF-8
 
 hydra:
   job:

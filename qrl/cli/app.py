@@ -174,8 +174,7 @@ def list_options(words: Words = None, version: Version = False) -> None:
     from qrl.launch.listing import listing
 
     with _screen(False, training=False) as screen:
-        for table in listing(Arguments.split(words or [])):
-            screen.tabulated(table)
+        screen.tabulated(list(listing(Arguments.split(words or []))))
 
 
 def _launch(words: list[str], json: bool, training: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
@@ -25,6 +26,7 @@ STAGES = {
     "log": "Writing a log",
     "book": "Pricing the book",
 }
+QUIET, QUIET_BOOK = 15.0, 2.0  # the fewest seconds between two lines of progress through a pipe
 
 
 class Screen(Watcher):
@@ -39,6 +41,7 @@ class Screen(Watcher):
         self.lists_jobs, self.jobs, self.rows, self.failures = True, 0, 0, 0
         self._bars: Progress | None = None
         self._stages: dict[str, TaskID] = {}
+        self._began = self._reported = 0.0  # when the job did, and its seconds at the last line
 
     def say(self, message: str) -> None:
         self._clear()
@@ -46,6 +49,7 @@ class Screen(Watcher):
 
     def progress(self, stage: str, done: float, remark: str = "") -> None:
         if not self.err.is_terminal:
+            self._report(stage, done)
             return
         if self._bars is None:
             columns = TextColumn("{task.description:22}"), BarColumn(24), TimeElapsedColumn()
@@ -63,9 +67,18 @@ class Screen(Watcher):
             self._stages[stage] = self._bars.add_task(STAGES[stage], total=1, remark="")
         self._bars.update(self._stages[stage], completed=min(done, 0.999), remark=remark)
 
+    def _report(self, stage: str, done: float) -> None:
+        """With no terminal to redraw, a long job prints a line now and then, ever less often."""
+        now = time.monotonic()
+        self._began = self._began or now
+        spent, least = now - self._began, QUIET_BOOK if stage == "book" else QUIET
+        if spent - self._reported >= max(least, spent / 4) and 0 < done < 1:
+            self._reported = spent
+            self.say(f"{STAGES[stage]}: {done:.0%}, after {spent:.0f} s")
+
     def finished(self, result: Result, curve: list[CurvePoint], in_sweep: bool) -> None:
         self._clear()
-        self.jobs += 1
+        self.jobs, self._began, self._reported = self.jobs + 1, 0.0, 0.0
         self.failures += bool(result.breach or not result.ok)
         book = result.ok and bool(result.config.get("book"))
         if self.json and not (book and self.rows):
@@ -93,13 +106,14 @@ class Screen(Watcher):
         if fault := row.error or row.breach:
             self.say(f"error: {row.id}: {'' if row.error else f'row {row.row}: '}{fault}")
 
-    def tabulated(self, table: Table) -> None:
+    def tabulated(self, tables: list[Table]) -> None:
         self._clear()
         if self.json:
-            for note in table.notes[1:]:
+            for note in tables[0].notes[1:]:
                 self.say(note)
         else:
-            show(table, self.out)
+            for table in tables:
+                show(table, self.out)
 
     def previewed(self, tables: list[Table]) -> None:
         if self.json:

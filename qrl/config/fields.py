@@ -201,10 +201,11 @@ def flatten(config: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, Mapping):
-            flat |= {
-                key if name == "name" and key != "terms" else f"{key}.{name}": item
-                for name, item in value.items()
-            }
+            for name, item in value.items():
+                if isinstance(item, Mapping) and key in ("files", "now"):
+                    flat |= {f"{key}.{name}.{each}": entry for each, entry in item.items()}
+                else:
+                    flat[key if name == "name" and key != "terms" else f"{key}.{name}"] = item
         else:
             flat[key] = value
     return flat

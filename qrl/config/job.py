@@ -22,6 +22,7 @@ from qrl.config.fields import (
     number,
     text,
 )
+from qrl.config.files import FilesConfig
 from qrl.config.options import OptionConfig
 from qrl.config.simulators import SimulatorConfig
 from qrl.errors import BadInput
@@ -66,15 +67,6 @@ class EvalConfig:
     def __post_init__(self) -> None:
         if self.stderr is not None and self.paths is not None:
             raise BadInput("give eval.stderr or eval.paths, not both: set the other to null.")
-
-
-@dataclass(frozen=True)
-class FilesConfig:
-    """What settles a user's file where it could be read in two ways."""
-
-    dates: str | None = choice("dmy", "mdy", optional=True)
-    decimal: str | None = choice("point", "comma", optional=True)
-    sheet: str | None = text()
 
 
 @dataclass(frozen=True)
@@ -160,7 +152,9 @@ class JobConfig(TrainSpec):
     greeks: bool = choice(True, False)
     run: str | None = text()
     book: str | None = text()
-    given: tuple[str, ...] | None = checked(Subset((*BOOK_KEYS, "steps")), optional=True)
+    given: tuple[str, ...] | None = checked(
+        Subset((*BOOK_KEYS, "steps", "exercise", "agent")), optional=True
+    )
     dividends: str | None = text()
     as_of: str | None = checked(Day(), optional=True)
     tolerance: float | None = number(0, 1e15, optional=True)
@@ -197,30 +191,33 @@ class JobConfig(TrainSpec):
             raise BadInput("trained_on is for a model. For a history, train there and use run=.")
         if self.now and self.book:
             raise BadInput("the now keys are for one option, and not for a book.")
-        if self.book and (self.run or self.simulator.name != "gbm"):
-            raise BadInput("a book is learned afresh under simulator=gbm, and without run=.")
+        if self.book and (self.run or self.simulator.name == "history"):
+            raise BadInput("a book is learned afresh under a model: without run= or a history.")
+
+    @property
+    def typed(self) -> tuple[str, ...]:
+        """The keys that the user gave beside a book. No default stands in for a missing column."""
+        return self.given or ()
 
     def _check_sheet_keys(self) -> None:
         if sheet := getattr(self.env, "sheet", None):
             object.__setattr__(self, "terms", sheet.terms)
-        if bool(sheet) != bool(self.contract):
+        if bool(sheet) != bool(self.contract and not self.book):
             raise BadInput("env.sheet is filled in from contract=, so give that and not env.sheet.")
-        if self.contract and self.book:
-            raise BadInput("give contract= or book=, not both: a book's rows are puts and calls.")
-        given = [*(f"terms.{name}" for name in self.terms), *["preview"] * bool(self.preview)]
-        given += [f"now.memory.{name}" for name in self.now.memory]
-        if given and not self.contract:
+        given = [f"terms.{name}" for name in self.terms if not self.book]
+        given += ["preview"] * bool(self.preview) + [f"now.memory.{x}" for x in self.now.memory]
+        if given and not sheet:
             raise BadInput(f"{given[0]} goes with contract=FILE, and there is none.")
 
     def _check_dated_keys(self) -> None:
         dated = [f"simulator.{key}" for key in self.simulator.curves]
         if getattr(self.env, "dates", None):
             dated.append("env.dates")
-        if self.book and dated:
-            raise BadInput(
-                f"a book cannot be given {dated[0]}: each row has its own maturity, and a "
-                "constant rate, yield and vol. Price such contracts one by one, or sweep with -m."
-            )
+            if self.book:
+                raise BadInput(
+                    "a book cannot be given env.dates: each row has its own maturity. Give such a "
+                    "row a term sheet."
+                )
         lockout = getattr(self.env, "lockout", None) is not None
         training_curves = self.trained_on and self.trained_on.curves
         if self.as_of and not (self.book or self.contract or dated or lockout or training_curves):

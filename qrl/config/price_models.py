@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from qrl.config.curves import CurvePoints, Points, curve, shifted
-from qrl.config.fields import Day, Number, checked, count, number, text
+from qrl.config.fields import Day, Number, checked, choice, count, number, text
 from qrl.config.simulators import (
     LARGEST_PRICE,
     SMALLEST_PRICE,
@@ -249,6 +249,7 @@ class HistoryConfig(Market):
     column: str | None = text()
     since: str | None = checked(Day(), optional=True)
     days_a_year: int = count(1, 366)
+    allow_jumps: bool | None = choice(True, False, optional=True)
 
     @property
     def remarks(self) -> list[str]:

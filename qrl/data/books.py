@@ -1,236 +1,193 @@
-"""Reads a book of contracts, and the cash dividends of its underlyings."""
+"""Reads a book: a file with an option, a term sheet or some shares in each row."""
 
-import re
-from dataclasses import dataclass, field
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
-from typing import Any
+from statistics import median
 
-from qrl.config.fields import flatten, plain
-from qrl.config.job import BOOK_KEYS, FilesConfig, JobConfig
-from qrl.data import dates
-from qrl.data.numbers import Numbers, is_missing, is_number
-from qrl.data.sheets import Headed, Row, cell, plain_name
+from qrl.config.job import BOOK_KEYS, JobConfig
+from qrl.data.book_columns import NAMES, layouts
+from qrl.data.book_doubts import refuse_doubtful_columns
+from qrl.data.book_positions import Position
+from qrl.data.book_rows import BookRow, RowReader, SheetFinder
+from qrl.data.cells import rows_of
+from qrl.data.dividends import Dividends, read_dividends
+from qrl.data.headers import Header, plain_name, quoted
+from qrl.data.sheets import Row
 from qrl.errors import BadInput
 
-MOST_ROWS = 100_000
-UNDERLYING = "ticker symbol underlier stock asset underlyingsymbol underlyingticker"
-NAMES = {
-    "id": "tradeid contractid dealid optionid positionid identifier ref reference "
-    "contract trade name",
-    "payoff": "type optiontype putcall callput pc cp putorcall callorput right kind",
-    "spot": "s s0 spotprice underlyingprice stockprice undprice undpx underlyingspot shareprice",
-    "strike": "k strikeprice exerciseprice strikepx",
-    "maturity": "t expiry expiration expirydate expirationdate expdate maturitydate "
-    "tenor ttm years "
-    "timetomaturity timetoexpiry timetoexpiration maturityyears yearstoexpiry yearstomaturity "
-    "days dte daystoexpiry daystoexpiration daystomaturity",
-    "rate": "r riskfreerate riskfree interestrate interest rfr rf intrate",
-    "dividend": "q div divyld divyield dividendyield dividendyld dividendrate yield",
-    "vol": "sigma volatility impliedvol impliedvolatility iv implvol impvol ivol",
-    "quantity": "qty position contracts size lots units",
-    "underlying": UNDERLYING,
-    "quote": "marketprice mktprice optionprice premium mid midprice marketquote quotedprice",
-    "check_price": "vendorprice frontofficeprice foprice check",
-}
-DIVIDEND_NAMES = {
-    "underlying": UNDERLYING,
-    "time": "exdate date exdividenddate exdivdate ex t years",
-    "amount": "dividend cash div dividendamount cashdividend cashamount",
-}
-PAYOFFS = {"p": "put", "c": "call"} | {
-    spelling.format(name): name
-    for name in ("put", "call")
-    for spelling in ("{}", "{}s", "american{}", "{}option")
-}
-# Past these, a bare number is more likely a percentage than a fraction.
-DOUBTFUL = {"vol": 3.0, "rate": 0.5, "dividend": 0.5}
-TENORS = {"d": 1 / 365, "w": 7 / 365, "m": 1 / 12, "y": 1.0}
-TENOR = re.compile(r"([\d.,]+) ?(d|w|m|y)(ays?|eeks?|onths?|o|ears?|rs?)?")
-
-
-@dataclass(frozen=True)
-class BookRow:
-    """A row of a book. `error` says why it cannot be priced, if it cannot."""
-
-    place: int  # among the contracts
-    row: int  # in the file
-    id: str
-    values: dict[str, Any] = field(default_factory=dict)  # by the names of the columns
-    error: str | None = None
+# Where most strikes on an underlying are further from its spot than this, their unit is in doubt.
+FAR_STRIKES = 20
+MOST_NAMED = 10  # rows or underlyings in a note
 
 
 @dataclass(frozen=True)
 class Book:
     entries: list[BookRow]
+    dividends: Dividends
     notes: list[str]
 
-
-class Cells:
-    """Reads the cells of one table by the name of their column."""
-
-    def __init__(self, table: Headed, when: str, files: FilesConfig, as_of: str | None) -> None:
-        self.table, self.rows = table, []
-        for row in table.rows():
-            self.rows.append(row)
-            if len(self.rows) > MOST_ROWS:
-                raise table.sheet.refusal(f"it has more than the limit of {MOST_ROWS:,} rows.")
-        numeric = table.columns.keys() - {"id", "payoff", "underlying"}
-        texts = (self.text(row, name) for row in self.rows for name in numeric)
-        self.number = Numbers(texts, table.sheet.separator, files.decimal)
-        self.day = dates.Dates((self.text(row, when) for row in self.rows), files.dates, True)
-        self.today = date.fromisoformat(as_of) if as_of else None
-
-    def text(self, row: Row, name: str) -> str:
-        return cell(row[1], self.table.columns.get(name))
-
-    def heading(self, name: str) -> str:
-        return self.table.header[self.table.columns[name]].casefold()
-
-    def fraction(self, row: Row, name: str) -> float:
-        text = self.text(row, name)
-        value = self.number(text)
-        if text.endswith("%") or name not in DOUBTFUL:
-            return value
-        if "%" in self.heading(name):
-            # A cell that is formatted as a percentage already holds the fraction.
-            if name == "vol" and 0 < value < 1:
-                raise ValueError(
-                    f"{text} under a % heading could be {text}% or {value:.0%}. Write it "
-                    "with its % sign"
-                )
-            return value / 100
-        if abs(value) > DOUBTFUL[name]:
-            raise ValueError(
-                f"is {text} meant as {text}%? Write it as {value:g}%, or {value / 100:g}"
-            )
-        return value
-
-    def years(self, row: Row, name: str) -> float:
-        """From a number of years, a tenor such as 6M, or a date."""
-        text, heading = self.text(row, name), self.heading(name)
-        if tenor := TENOR.fullmatch(text.casefold()):
-            return self.number(tenor[1]) * TENORS[tenor[2]]
-        if "days" in heading or plain_name(heading) == "dte":
-            return self.number(text) / 365
-        if is_number(text) and not dates.readings(text, serials=True):
-            return self.number(text) / (12 if "month" in heading else 1)
-        try:
-            day = self.day(text)
-        except ValueError as why:
-            if "files.dates" in str(why):
-                raise self.table.sheet.refusal(f"{why}.", row[0]) from None
-            raise
-        if self.today is None:
-            raise self.table.sheet.refusal(
-                f"'{text}' is a date, so give today's as as_of=YYYY-MM-DD.", row[0]
-            )
-        return (day - self.today).days / 365
+    def payouts(self, entry: BookRow) -> list[list[float]] | None:
+        return self.dividends.get(entry.underlying.casefold())
 
 
-def read_book(config: JobConfig) -> Book:
-    table = Headed.find(Path(str(config.book)), config.files.sheet, NAMES)
-    typed = flatten(plain(config))
-    given = {name: typed[BOOK_KEYS[name]] for name in BOOK_KEYS if name in (config.given or ())}
-    for name, key in BOOK_KEYS.items():
-        if name not in {*table.columns, *given} and not (
-            name == "vol" and "quote" in table.columns
-        ):
-            ignored = f" Ignored: {', '.join(table.ignored)}." * bool(table.ignored)
-            raise table.sheet.refusal(
-                f"it has no {name} column. Add one, or give {key}=VALUE.{ignored}"
-            )
-    cells, notes = Cells(table, "maturity", config.files, config.as_of), []
-    if table.ignored:
-        notes.append(f"Columns that were ignored: {', '.join(table.ignored)}.")
-    if both := [BOOK_KEYS[name] for name in given if name in table.columns]:
-        notes.append(f"The book's own values come first: {', '.join(both)} only fills empty cells.")
-    dividends = {}
+def read_book(config: JobConfig, find_sheet: SheetFinder) -> Book:
+    header = Header.find(Path(str(config.book)), config.files, NAMES)
+    rows = rows_of(header)
+    for heading in header.headings(config.files).values():
+        header.sheet.refuse_garbled(heading, header.row)
+    sides = layouts(header, rows, config.files)
+    readers = [RowReader(config, header, side, rows, find_sheet) for side in sides]
+    _refuse_idle_scales(config, readers)
+    everything = [(reader, reader.position(row)) for row in rows for reader in readers]
+    held = [(reader, position) for reader, position in everything if not position.is_remark]
+    if not held:
+        raise header.sheet.refusal("it has a header, but no contracts.")
+    entries = [_entry(reader, position) for reader, position in held]
+    for reader in readers:
+        own = [_less_terms(reader, position.row) for each, position in held if each is reader]
+        refuse_doubtful_columns(header, reader.layout, own)
+    _refuse_mixtures(config, readers[0], [position for _, position in held])
+    entries = _with_spots(readers[0], entries)
+    _refuse_far_strikes(config, header, entries)
+
+    left_out = [position for _, position in everything if position.is_remark]
+    notes = _notes(config, readers, left_out)
+    dividends: Dividends = {}
     if config.dividends:
-        table.require("underlying")
-        dividends = _read_dividends(config)
-        used = {cells.text(row, "underlying").casefold() for row in cells.rows}
+        if not (used := {entry.underlying.casefold() for entry in entries} - {""}):
+            raise header.sheet.refusal(
+                "it has no column for underlying, which dividends are matched on. Name one with "
+                "files.columns.underlying=HEADING."
+            )
+        today = date.fromisoformat(config.as_of) if config.as_of else None
+        dividends = read_dividends(Path(config.dividends), replace(config.files, sheet=None), today)
         if unused := sorted(dividends.keys() - used):
-            notes.append(
-                f"No row is on these underlyings of the dividends: {', '.join(unused[:20])}."
+            notes.append(f"No row is on these underlyings of the dividends: {_some(unused)}.")
+    return Book(entries, dividends, notes)
+
+
+def _entry(reader: RowReader, position: Position) -> BookRow:
+    row, name, underlying = position.row[0], reader.name(position), position.underlying
+    for text in (name, underlying):
+        reader.header.sheet.refuse_garbled(text, row)
+    try:
+        return reader.read(position)
+    except ValueError as why:
+        if isinstance(why, BadInput):
+            raise
+        return BookRow(row, name, underlying, error=f"{str(why).rstrip('.')}.")
+
+
+def _less_terms(reader: RowReader, row: Row) -> Row:
+    used = reader.term_columns.get(row[0])
+    return (row[0], ["" if at in used else text for at, text in enumerate(row[1])]) if used else row
+
+
+def _refuse_idle_scales(config: JobConfig, readers: list[RowReader]) -> None:
+    others = {"multiplier", *readers[0].curves}
+    for name in config.files.scale.keys() & NAMES.keys() - others:
+        if not any(name in {*each.layout.columns, *each.layout.clashes} for each in readers):
+            raise readers[0].header.sheet.refusal(
+                f"files.scale.{name} is given, but it has no {name} column. Name one with "
+                f"files.columns.{name}=HEADING."
             )
 
-    entries: list[BookRow] = []
-    for row in cells.rows:
-        if not _is_contract(cells, row):
-            continue
-        name = cells.text(row, "id") or str(row[0])
-        try:
-            values = _values(cells, row, given)
-        except BadInput:
-            raise
-        except ValueError as why:
-            entries.append(BookRow(len(entries), row[0], name, error=f"{why}."))
-        else:
-            values["cash_dividends"] = dividends.get(cells.text(row, "underlying").casefold())
-            entries.append(BookRow(len(entries), row[0], name, values))
-    if not entries:
-        raise table.sheet.refusal("it has a header, but no contracts.")
-    return Book(entries, notes)
+
+def _refuse_mixtures(config: JobConfig, reader: RowReader, positions: list[Position]) -> None:
+    """Refuses rows whose values cannot be added up, or cannot share the keys that were typed."""
+    sheet = reader.header.sheet
+    for name, what, remedy in (
+        ("currency", "currencies, which a total would add up", "currency"),
+        ("as_of", "dates of quotes", "date"),
+    ):
+        found = {
+            position.text(name).upper()[:10]: None for position in positions if position.text(name)
+        }
+        if len(found) > 1 and (name == "currency" or config.as_of):
+            heading = reader.cells.heading(name)
+            raise sheet.refusal(
+                f"'{heading}' has several {what}: {_some(list(found))}. Make a file for each "
+                f"{remedy}, or leave that column out with files.ignore='{heading}'."
+            )
+    sharing = {each.underlying: None for each in positions if each.symbol and not each.text("spot")}
+    if len(sharing) > 1 and "spot" in config.typed:
+        raise sheet.refusal(
+            f"simulator.spot is one price, but its options are on {_some(list(sharing))}. Name a "
+            "column of their prices with files.columns.spot=HEADING."
+        )
 
 
-def _is_contract(cells: Cells, row: Row) -> bool:
-    """A total, a remark or a row of units is not."""
-    if plain_name(cells.text(row, "payoff")) in PAYOFFS:
-        return True
-    first = next(text for text in row[1] if text)
-    numbers = any(is_number(cells.text(row, name)) for name in BOOK_KEYS)
-    return numbers and not re.fullmatch(
-        r"(grand|sub)?(totals?|sum|summe|gesamt)", plain_name(first)
-    )
-
-
-def _values(cells: Cells, row: Row, given: dict[str, Any]) -> dict[str, Any]:
-    if cells.table.overflows(row[1]):
-        raise ValueError("it has more cells than the header")
-    values: dict[str, Any] = {}
-    for name in (*BOOK_KEYS, "quantity", "quote", "check_price"):
-        if is_missing(text := cells.text(row, name)):
-            continue
-        try:
-            if name == "payoff":
-                if plain_name(text) not in PAYOFFS:
-                    raise ValueError(f"'{text[:40]}' is neither a put nor a call")
-                values[name] = PAYOFFS[plain_name(text)]
+def _with_spots(reader: RowReader, entries: list[BookRow]) -> list[BookRow]:
+    """A row with no spot takes its underlying's, where the other rows agree on one."""
+    spots = defaultdict(set)
+    for entry in entries:
+        if entry.underlying and "spot" in entry.market:
+            spots[entry.underlying.casefold()].add(entry.market["spot"])
+    completed = []
+    for entry in entries:
+        if not (entry.error or "spot" in entry.market):
+            if len(known := spots.get(entry.underlying.casefold(), set())) == 1:
+                entry = replace(entry, market={**entry.market, "spot": next(iter(known))})
+            elif isinstance(fault := reader.missing("spot"), BadInput) and not spots:
+                raise fault
             else:
-                values[name] = (cells.years if name == "maturity" else cells.fraction)(row, name)
-        except BadInput:
-            raise
-        except ValueError as why:
-            raise ValueError(f"{name}: {why}") from None
-    if values.get("maturity", 0) < 0:
-        raise ValueError("it has expired: its maturity is in the past")
-    quoted = {"vol": None} if "quote" in values else {}
-    single = {} if "quantity" in cells.table.columns else {"quantity": 1.0}
-    values = given | quoted | single | values
-    if missing := [name for name in (*BOOK_KEYS, "quantity") if name not in values]:
-        raise ValueError(f"it has no {', '.join(missing)}")
-    return values
+                entry = replace(entry, error="it has no spot.")
+        completed.append(entry)
+    return completed
 
 
-def _read_dividends(config: JobConfig) -> dict[str, list[list[float]]]:
-    """Those still to come, by underlying."""
-    table = Headed.find(Path(str(config.dividends)), None, DIVIDEND_NAMES)
-    table.require(*DIVIDEND_NAMES)
-    cells = Cells(table, "time", config.files, config.as_of)
-    dividends: dict[str, list[list[float]]] = {}
-    for row in cells.rows:
-        if not (cells.text(row, "time") or cells.text(row, "amount")):
-            continue
-        try:
-            time, amount = cells.years(row, "time"), cells.number(cells.text(row, "amount"))
-            if amount < 0 or cells.text(row, "amount").endswith("%") or table.overflows(row[1]):
-                raise ValueError("the amount must be one number, in cash, and not negative")
-            if not (name := cells.text(row, "underlying").casefold()):
-                raise ValueError("it names no underlying")
-        except BadInput:
-            raise
-        except ValueError as why:
-            raise table.sheet.refusal(f"{why}.", row[0]) from None
-        dividends.setdefault(name, []).extend([[time, amount]] * (time > 0))
-    return dividends
+def _refuse_far_strikes(config: JobConfig, header: Header, entries: list[BookRow]) -> None:
+    pairs = [
+        (strike / spot, strike, spot)
+        for entry in entries
+        for strike, spot in [(entry.env.get("strike"), entry.market.get("spot"))]
+        if isinstance(strike, float) and isinstance(spot, float) and min(strike, spot) > 0
+    ]
+    if not pairs or {"strike", "spot"} & config.files.scale.keys() or "strike" in config.typed:
+        return
+    if not 1 / FAR_STRIKES < (ratio := median(pair[0] for pair in pairs)) < FAR_STRIKES:
+        _, strike, spot = min(pairs, key=lambda pair: abs(pair[0] - ratio))
+        likely = f"1e{-round(math.log10(ratio))}"
+        raise header.sheet.refusal(
+            f"its strikes are far from the spot, as {strike:g} is from {spot:g}. Give their unit, "
+            f"as in files.scale.strike={float(likely):g}. A scale of 1 takes them as they are."
+        )
+
+
+def _notes(config: JobConfig, readers: list[RowReader], left_out: list[Position]) -> list[str]:
+    notes, cells = [], readers[0].header.cells
+    read: dict[str, str] = {}
+    for layout in (reader.layout for reader in readers):
+        read |= {cells[at]: name for name, at in layout.columns.items() if name in NAMES}
+        read |= {cells[at]: name or "words" for at, name in layout.words.items()}
+        read |= {cells[at]: "symbol" for at in layout.symbols}
+    if renamed := [
+        f"'{text}' as {name}" for text, name in read.items() if plain_name(text) != plain_name(name)
+    ]:
+        notes.append(f"Read {', '.join(renamed)}.")
+    terms = {at for reader in readers for used in reader.term_columns.values() for at in used}
+    ignored = [
+        text for at, text in enumerate(cells) if text and text not in read and at not in terms
+    ]
+    if ignored:
+        notes.append(f"Columns that were ignored: {', '.join(dict.fromkeys(ignored))}.")
+    if "vol" not in readers[0].model:
+        notes.append(f"Every row's vol is that of simulator={config.simulator.name}.")
+    filling = [BOOK_KEYS[name] for name in readers[0].given] + list(readers[0].curves)
+    if both := [key for key in filling if key.rpartition(".")[2] in read.values()]:
+        notes.append(f"The book's own values come first: {', '.join(both)} only fills empty cells.")
+    if left_out:
+        named = [
+            f"{each.row[0]} ({each.layout.payoff or quoted([next(filter(None, each.row[1]))])})"
+            for each in left_out
+        ]
+        notes.append(f"Rows that hold no contract were left out: {_some(named)}.")
+    return notes
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

@@ -12,7 +12,7 @@ import numpy as np
 from qrl.errors import BadInput, RunFailed
 
 TRAINING_SHARE = 0.7
-LEAP = 0.4  # a day's log return that is more often a split than a crash
+LEAP = 0.35  # a day's log return that is more often a split or a slip than a crash
 # Where a fit starts, as (alpha, beta): arch's own guess, then others in turn while it fails.
 STARTS = (None, (0.05, 0.9), (0.1, 0.6), (0.3, 0.3), (0.01, 0.01))
 LIKELIHOOD_SLACK = 0.5  # how far below the best log likelihood known a fit may stop
@@ -94,8 +94,9 @@ class PriceHistory:
 
     @property
     def days_a_year(self) -> int:
-        weekend = sum(day.weekday() > 4 for day in self.days) / len(self.days)
-        return 365 if weekend > 0.25 else 252
+        """The rows in a year. Counts that differ only by holidays take the usual figure."""
+        counted = round(len(self.returns) * 365.25 / (self.days[-1] - self.days[0]).days)
+        return 252 if 240 <= counted <= 265 else 365 if counted >= 360 else counted
 
     def summary(self, days_a_year: int) -> dict[str, Any]:
         def vol(returns: np.ndarray) -> float:

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from qrl.config.envs import MOST_STEPS
-from qrl.config.job import FilesConfig
+from qrl.config.files import FilesConfig
+from qrl.data.headers import Header
 from qrl.data.numbers import Numbers, is_missing, is_number
-from qrl.data.sheets import Headed, cell
+from qrl.data.sheets import cell
 
 NAMES = {
     "path": "pathid episode scenario",
@@ -39,9 +40,8 @@ class HedgeLog:
 
 
 def read_log(path: Path, files: FilesConfig) -> HedgeLog:
-    table = Headed.find(path, files.sheet, NAMES)
-    table.require(*NAMES)
-    sheet, columns = table.sheet, [table.columns[name] for name in NAMES]
+    table = Header.find(path, files, NAMES)
+    sheet, columns = table.sheet, list(table.required(NAMES, files).values())
     sample = (
         cell(cells, column) for _, cells in islice(table.rows(), 500) for column in columns[2:]
     )
@@ -99,4 +99,5 @@ def read_log(path: Path, files: FilesConfig) -> HedgeLog:
             )
     if (distinct := np.unique(prices, axis=1).shape[1]) < FEWEST_PATHS / 2 and dates > 7:
         raise sheet.refusal(f"only {distinct} of its paths differ, which cannot support the fit.")
-    return HedgeLog(prices, positions[:-1])
+    scale = files.scale
+    return HedgeLog(prices * scale.get("price", 1), positions[:-1] * scale.get("position", 1))

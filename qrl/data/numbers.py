@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from qrl.data.sheets import Exact
+from qrl.data.sheets import UNSAVED, Exact
 
 MISSING = {"", ".", "-", "--", "na", "n/a", "#n/a", "#n/a n/a", "nan", "null", "none", "nd", "nil"}
 CURRENCY = r"[$€£¥₹₩₽\ufffd]|(?:US|[CAR]|HK|NZ)\$|[A-Z]{3}|kr\.?|zł|Fr\."
@@ -61,7 +61,11 @@ class Numbers:
     def __call__(self, cell: str) -> float:
         """Raises ValueError, with the reason."""
         if isinstance(cell, Exact) or (self.mark == "." and cell.replace(".", "", 1).isdecimal()):
-            return float(cell)
+            return float(cell[:-1]) / 100 if cell.endswith("%") else float(cell)
+        if cell == UNSAVED:
+            raise ValueError(
+                "its formula has no saved value. Open the workbook in a spreadsheet, and save it"
+            )
         parts = _parts(cell)
         if parts is None or not (marks := _marks(digits := parts["digits"])):
             raise ValueError(f"'{cell[:40]}' is not a number")

@@ -3,15 +3,16 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from statistics import median
 
-from qrl.config.job import FilesConfig
+from qrl.config.files import FilesConfig
 from qrl.data import dates
-from qrl.data.history import PriceHistory
+from qrl.data.headers import headed, plain_name, quoted
+from qrl.data.history import LEAP, PriceHistory
 from qrl.data.numbers import Numbers, is_missing, is_number
-from qrl.data.sheets import Row, Sheet, cell, only, plain_name, readings
+from qrl.data.sheets import UTF_8_OR, Row, Sheet, cell, only, readings
 from qrl.errors import BadInput
 
 FEWEST_ROWS, MOST_ROWS, LONGEST_GAP = 200, 200_000, 14
@@ -62,6 +63,7 @@ PRICE_NAMES = [  # the surest first
     ],
     ["price", "kurs", "cours", "precio", "prezzo", "nav", "value", "level"],
 ]
+TICKER_NAMES = ["ticker", "symbol", "tic", "permno", "secid", "isin", "code", "name"]
 OTHER_NAMES = [
     "open",
     "high",
@@ -85,21 +87,20 @@ class Layout:
 
 
 def read_history(
-    path: Path, column: str | None, since: str | None, files: FilesConfig
+    path: Path, column: str | None, since: str | None, files: FilesConfig, jumps: bool = False
 ) -> PriceHistory:
-    layouts = {each: fit for each in readings(path, files.sheet) if (fit := _layout(each))}
+    """`column` names the prices' column or, in a file of several tickers, one of those."""
+    wanted = files.columns.get("date")
+    layouts = {each: fit for each in readings(path, files) if (fit := _layout(each, wanted))}
     if not layouts:
         raise BadInput(
-            f"{path} has no column of dates beside one of prices. It must be xlsx, or CSV in UTF-8."
+            f"{path} has no column of dates{f' headed {wanted}' if wanted else ''} beside one of "
+            f"prices. It must be xlsx, or {UTF_8_OR}."
         )
     layout = layouts[only(list(layouts))]
-    sheet, rows = (
-        layout.sheet,
-        [row for row in layout.sheet.head(MOST_ROWS + 1) if row[0] >= layout.start],
-    )
-    if len(rows) + len(layout.above) > MOST_ROWS:
-        raise sheet.refusal(f"it has over {MOST_ROWS:,} rows, so they cannot be daily prices.")
-    which = _price_column(layout, rows, column)
+    sheet, ticker = layout.sheet, _ticker_column(layout, files)
+    rows, column = _rows(layout, ticker, column)
+    which = _price_column(layout, rows, files.columns.get("price", column), ticker)
     # The price's own column is the better witness, but it may show no decimal mark.
     number = Numbers((cell(cells, which) for _, cells in rows), sheet.separator, files.decimal)
     if number.mark is None:
@@ -119,7 +120,7 @@ def read_history(
                 "it has more cells than the other rows, so its price is unclear.", row
             )
         try:
-            day, price = day_of(when), number(text)
+            day, price = day_of(when), number(text) * files.scale.get("price", 1)
         except ValueError as why:
             raise sheet.refusal(f"{why}.", row) from None
         if since and day.isoformat() < since:
@@ -136,17 +137,65 @@ def read_history(
                 "The file must be daily, with one price for each date.",
                 row,
             )
-    return _daily(sheet, found)
+    history = _daily(sheet, found)
+    if not jumps and len(leaps := (abs(history.returns) > LEAP).nonzero()[0]):
+        before, day = history.days[leaps[0] : leaps[0] + 2]
+        raise sheet.refusal(
+            f"the price goes from {found[before][0]:g} to {found[day][0]:g} on {day}, as it would "
+            "after a split or a slip. Use adjusted prices or, if it really jumped, set "
+            "simulator.allow_jumps=true.",
+            found[day][1],
+        )
+    return history
 
 
-def _layout(sheet: Sheet) -> Layout | None:
+def _ticker_column(layout: Layout, files: FilesConfig) -> int | None:
+    """The column that says whose price a row has, in a file with a row for each ticker and date."""
+    headings = dict(enumerate(layout.above[-1] if layout.above else ()))
+    if wanted := files.columns.get("ticker"):
+        if not (found := headed(wanted, headings)):
+            raise layout.sheet.refusal(f"files.columns.ticker={wanted} is none of its columns.")
+        return found[0]
+    named = [at for name in TICKER_NAMES for at in headed(name, headings)]
+    first = next(cells for row, cells in layout.sheet.rows() if row == layout.start)
+    words = (at for at, text in enumerate(first) if text[:1].isalpha() and not is_missing(text))
+    return next((at for at in chain(named, words) if at != layout.when), None)
+
+
+def _rows(layout: Layout, ticker: int | None, wanted: str | None) -> tuple[list[Row], str | None]:
+    """The rows of one series, and `wanted` unless it has served to choose them."""
+    sheet, rows = layout.sheet, list[Row]()
+    tickers: dict[str, None] = {}
+    days: dict[str, str] = {}  # the first ticker that was seen on each date
+    chosen = several = False
+    for row in (row for row in sheet.rows() if row[0] >= layout.start):
+        name, when = cell(row[1], ticker), cell(row[1], layout.when)
+        if name and any(char.isdecimal() for char in when):
+            tickers.setdefault(name)
+            several |= days.setdefault(when, name) != name
+        is_wanted = wanted is not None and name.casefold() == wanted.casefold()
+        if is_wanted and not chosen:
+            rows, chosen = [], True
+        if is_wanted or not (chosen or several):
+            rows.append(row)
+        if len(rows) > MOST_ROWS:
+            raise sheet.refusal(f"it has over {MOST_ROWS:,} rows, so they cannot be daily prices.")
+    if several and not chosen:
+        raise sheet.refusal(
+            f"it has prices of several tickers. Set simulator.column to one of "
+            f"{quoted(list(tickers))}."
+        )
+    return rows, None if chosen else wanted
+
+
+def _layout(sheet: Sheet, wanted: str | None) -> Layout | None:
     """Data starts at the first of a run of rows that have a date and a number."""
-    head = sheet.head()
+    head, headings = sheet.head(), [plain_name(wanted)] if wanted else DATE_NAMES
     named = {
         column
         for _, cells in head
         for column, text in enumerate(cells)
-        if plain_name(text) in DATE_NAMES
+        if plain_name(text) in headings
     }
     dated = [
         {
@@ -160,7 +209,9 @@ def _layout(sheet: Sheet) -> Layout | None:
         }
         for _, cells in head
     ]
-    counts = Counter(column for columns in dated for column in columns)
+    counts = Counter(
+        column for columns in dated for column in columns if column in named or not wanted
+    )
     if not counts:
         return None
     when = min(
@@ -169,7 +220,7 @@ def _layout(sheet: Sheet) -> Layout | None:
     )
     runs = (i for i in range(len(head)) if all(when in columns for columns in dated[i : i + 2]))
     headers = (
-        i + 1 for i, (_, cells) in enumerate(head) if plain_name(cell(cells, when)) in DATE_NAMES
+        i + 1 for i, (_, cells) in enumerate(head) if plain_name(cell(cells, when)) in headings
     )
     below = (i for i in headers if i < len(head) and dates.readings(cell(head[i][1], when), True))
     after = next(below, None)
@@ -179,13 +230,13 @@ def _layout(sheet: Sheet) -> Layout | None:
     return Layout(sheet, when, head[first][0], [cells for _, cells in head[:first]])
 
 
-def _price_column(layout: Layout, rows: list[Row], wanted: str | None) -> int:
+def _price_column(layout: Layout, rows: list[Row], wanted: str | None, ticker: int | None) -> int:
     sheet, sample = layout.sheet, [cells for _, cells in rows[:: len(rows) // 200 + 1]]
     width = Counter(map(len, sample)).most_common(1)[0][0]
     numeric = [
         column
         for column in range(width)
-        if column != layout.when
+        if column not in (layout.when, ticker)
         and 5 * sum(is_number(cell(cells, column)) for cells in sample) > len(sample)
     ]
     if not numeric:
@@ -233,7 +284,8 @@ def _price_column(layout: Layout, rows: list[Row], wanted: str | None) -> int:
         if wanted and not candidates
         else "it is not clear which column is the price"
     )
-    raise sheet.refusal(f"{problem}. Set simulator.column to one of {choices}.")
+    key = "simulator.column" if ticker is None else "files.columns.price"
+    raise sheet.refusal(f"{problem}. Set {key} to one of {choices}.")
 
 
 def _daily(sheet: Sheet, found: dict[date, tuple[float, int]]) -> PriceHistory:

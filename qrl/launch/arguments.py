@@ -21,7 +21,7 @@ PATH_KEYS = (
     *("run", "resume", "book", "contract", "dividends", "simulator.file", "agent.log"),
     *("hydra.run.dir", "hydra.sweep.dir"),
 )
-TEXT_KEYS = ("simulator.column", "files.sheet")
+TEXT_KEYS = ("simulator.column", "files.sheet", "files.columns.")
 QUOTES = "'\""
 SWITCHES = ("-m", "--multirun", "--run", "-r", "--resolve", "--hydra-help")
 WITH_VALUE = (
@@ -119,8 +119,11 @@ class Arguments:
             if key_of(word) in PATH_KEYS and value != "null" and not (points or word[0] == "~"):
                 paths = _paths(key_of(word), value)
                 word = f"{key}={','.join(p if p == 'null' else _quoted(p) for p in paths)}"
-            elif key_of(word) in TEXT_KEYS and value != "null":
+            elif key_of(word).startswith(TEXT_KEYS) and value != "null":
                 word = f"{key}={_quoted(value.strip(QUOTES))}"
+            elif key_of(word) == "files.ignore" and value != "null":
+                listed = value[1:-1].split(",") if value[:1] + value[-1:] == "[]" else [value]
+                word = f"{key}=[{','.join(_quoted(x.strip().strip(QUOTES)) for x in listed)}]"
             overrides.append(word)
         return overrides
 

@@ -34,6 +34,7 @@ from qrl.launch.saved_jobs import saved_job_config
 
 PACKAGED = "pkg://qrl.conf"
 CACHE_SIZE = 64  # sets of config files; more saves composing in a wide sweep, and costs memory
+OPEN_KEYS = ("terms.", "now.", "files.columns.", "files.scale.")
 FALLBACK_AGENT = "dqn"  # of a problem that is invalid, and will be refused whatever its agent
 
 
@@ -89,7 +90,7 @@ class Loader(ConfigLoaderImpl):
         if run_mode == RunMode.MULTIRUN:
             # A sweep's jobs may have other agents than this, and each checks the keys of its own.
             overrides = _adding_agent_keys(parsed)
-        overrides = [*map(_adding_sheet_keys, overrides)]
+        overrides = [*map(_adding_open_keys, overrides)]
         config = super().load_configuration(
             config_name, [*agent, *overrides], run_mode, from_shell, validate_sweep_overrides
         )
@@ -187,14 +188,14 @@ def _parse(overrides: list[str]) -> list[Override]:
 
 @lru_cache(maxsize=256)
 def _parse_one(word: str) -> Override:
-    override = OverridesParser.create().parse_overrides([_adding_sheet_keys(word)])[0]
+    override = OverridesParser.create().parse_overrides([_adding_open_keys(word)])[0]
     override.input_line = word
     return override
 
 
-def _adding_sheet_keys(word: str) -> str:
-    """A sheet's terms and memory are in no config file, and yet need no + before them."""
-    return f"++{word.lstrip('+')}" if word.lstrip("+").startswith(("terms.", "now.")) else word
+def _adding_open_keys(word: str) -> str:
+    """The keys that users name are in no config file, and yet need no + before them."""
+    return f"++{word.lstrip('+')}" if word.lstrip("+").startswith(OPEN_KEYS) else word
 
 
 def _adding_agent_keys(overrides: list[Override]) -> list[str]:

@@ -8,10 +8,11 @@ from typing import Any
 
 from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import Day, Text, parse
-from qrl.config.job import FilesConfig, JobConfig
+from qrl.config.files import FilesConfig
+from qrl.config.job import JobConfig
 from qrl.errors import BadInput
 from qrl.launch.saved_policy import SavedPolicy
-from qrl.launch.sheet_keys import attach_sheet
+from qrl.launch.sheet_keys import attach_sheet, in_years
 
 
 def checked(values: dict[str, Any]) -> JobConfig:
@@ -22,7 +23,8 @@ def checked(values: dict[str, Any]) -> JobConfig:
     values = {key: dict(item) if isinstance(item, dict) else item for key, item in values.items()}
     files, history, log = parse(FilesConfig, values.get("files"), "files"), None, None
     _read_dates_and_curves(values, files)
-    if values.get("contract") is not None:
+    values["terms"] = in_years(values.get("terms"), values.get("as_of"))
+    if values.get("contract") is not None and not values.get("book"):
         attach_sheet(values, files)
     if saved := SavedPolicy.read(Path(str(values["run"]))) if values.get("run") else None:
         saved.refuse_other_decisions(values)
@@ -41,7 +43,8 @@ def checked(values: dict[str, Any]) -> JobConfig:
             market.get(key) and rule.read(f"simulator.{key}", market[key])
             for key, rule in (("column", Text()), ("since", Day()))
         )
-        history = _read("history", *_stamped(market["file"]), column, since, files)
+        jumps = market.get("allow_jumps") is True
+        history = _read("history", *_stamped(market["file"]), column, since, files, jumps)
         _fill(market, spot=history.prices[-1], days_a_year=history.days_a_year)
         if market.get("vol") is None and isinstance(market["days_a_year"], int):
             market["vol"] = math.sqrt(history.garch.variances[-1] * max(market["days_a_year"], 0))
@@ -56,9 +59,9 @@ def checked(values: dict[str, Any]) -> JobConfig:
     if saved and config.now:
         saved.refuse_other_problem(config)
     if config.book:
-        from qrl.data.books import read_book
+        from qrl.launch.book_sheets import book_of
 
-        config = replace(config, contracts=read_book(config))
+        config = replace(config, contracts=book_of(config))
     return config
 
 

@@ -10,6 +10,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import parse, plain
+from qrl.config.files import FilesConfig
 from qrl.config.job import BOOK_KEYS, JobConfig
 from qrl.errors import BadInput, one_line
 from qrl.launch.arguments import key_of
@@ -70,7 +71,8 @@ def _settle_curves(market: Values, unresolved: Values, typed: Collection[str]) -
 def _requested(composed: Values, typed: Collection[str]) -> Values:
     """`typed` are the keys that the user overrode."""
     if composed.get("book"):
-        columns = {key: name for name, key in BOOK_KEYS.items()} | {"env.steps": "steps"}
+        columns = {key: name for name, key in BOOK_KEYS.items()} | {"agent": "agent"}
+        columns |= {"env.steps": "steps", "env.exercise": "exercise"}
         composed["given"] = [name for key, name in columns.items() if key in typed]
     return _over_saved_run(composed, typed) if composed.get("run") else composed
 
@@ -100,6 +102,8 @@ def saved_config(folder: Path) -> Values:
         saved = plain(parse(JobConfig, saved))
     if "file" in saved["simulator"]:
         saved["simulator"] |= {"file": str(folder / PRICES), "column": None, "since": None}
+        saved["simulator"]["allow_jumps"] = True  # that run has accepted these prices
+        saved["files"] = plain(parse(FilesConfig, {}))
     return saved
 
 
@@ -123,7 +127,7 @@ def _over_saved_run(composed: Values, typed: Collection[str]) -> Values:
     if {"eval.paths", "eval.stderr"} & set(typed):
         config["eval"] |= {"paths": None, "stderr": None}
     if "simulator.file" in typed:
-        config["simulator"] |= {"spot": None, "vol": None}
+        config["simulator"] |= {"spot": None, "vol": None, "allow_jumps": False}
     for curve, flat in FLAT_KEYS.items():
         if f"simulator.{flat}" in typed and curve in config["simulator"]:
             config["simulator"][curve] = None
@@ -132,6 +136,7 @@ def _over_saved_run(composed: Values, typed: Collection[str]) -> Values:
         if section in NOT_INHERITED:
             continue
         if name and isinstance(config.get(section), dict):
+            name = name.partition(".")[0]
             config[section][name] = composed[section].get(name)
         elif key in composed and not isinstance(composed[key], dict):
             config[key] = composed[key]

@@ -5,7 +5,8 @@ from dataclasses import fields
 from typing import Any
 
 from qrl.config.fields import Day, Text
-from qrl.config.job import FilesConfig, NowConfig
+from qrl.config.files import FilesConfig
+from qrl.config.job import NowConfig
 from qrl.data.curves import years_to
 from qrl.errors import BadInput
 from qrl.term_sheets.source import text_of
@@ -29,7 +30,6 @@ def attach_sheet(values: dict[str, Any], files: FilesConfig) -> None:
             if env.get(key) not in (None, default):
                 raise not_with_a_sheet(f"env.{key}")
         text, env["payoff"] = text_of(contract), None
-    values["terms"] = _in_years(values.get("terms"), values.get("as_of"))
     env["sheet"] = {
         "contract": contract,
         "text": text,
@@ -43,7 +43,7 @@ def attach_sheet(values: dict[str, Any], files: FilesConfig) -> None:
         now["memory"] = now.get("memory", {}) | short
 
 
-def _in_years(terms: object, as_of: object) -> object:
+def in_years(terms: object, as_of: object) -> object:
     """With any term that was typed as a tenor or a date in years."""
     if not isinstance(terms, dict):
         return terms

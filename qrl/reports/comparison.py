@@ -7,11 +7,13 @@ from statistics import fmean
 from typing import Any
 
 from qrl.config.fields import spell
+from qrl.reports.book_totals import GREEKS
 from qrl.reports.footnotes import footnotes
 from qrl.reports.pools import PROBLEM_KEYS, SHEET, Pool, Settings, beaten, by_problem
 from qrl.reports.published import published
 from qrl.reports.run import describe, shortened
 from qrl.reports.table import Cell, Column, Table, price_style
+from qrl.results.record import Result
 
 ALWAYS_SHOWN = ("agent", "env.shaping", "env.steps")
 # Metrics that have a column wherever some run has them, and how soon a narrow terminal drops it.
@@ -58,6 +60,8 @@ def comparison_table(pools: list[Pool]) -> Table:
             Column(name, ".4f" if name in ("initial_hedge", "expected_life") else money, rank)
             for name, rank in METRICS.items()
         ),
+        *(Column(name, ".4g", 3) for name in GREEKS),
+        *(Column(f"{name}_stderr", ".2g", 12) for name in GREEKS),
         Column("cross_sectional_price", money, 4 if papers else 11),
         Column("published", ".6g", 4 if with_error else 8),
         Column("published error", ".6g", 4),
@@ -240,7 +244,22 @@ def _figures(pool: Pool) -> dict[str, Cell]:
             for name in (*METRICS, "cross_sectional_price", "transitions")
         },
         **(paper.figures if paper else {}),
+        **(_greeks(runs) if first.config.get("greeks") else {}),
     }
+
+
+def _greeks(runs: list[Result]) -> dict[str, Cell]:
+    """Means over the seeds, with their errors. On several assets, a delta is a list."""
+    cells: dict[str, Cell] = {}
+    for name in (name for name in GREEKS if all(name in run.metrics for run in runs)):
+        for key in (name, f"{name}_stderr"):
+            each = [run.metrics.get(key) for run in runs]
+            if isinstance(each[0], list):
+                means = (f"{fmean(asset):.3g}" for asset in zip(*each, strict=False))
+                cells[key] = shortened(f"[{','.join(means)}]")
+            else:
+                cells[key] = _mean(each)
+    return cells
 
 
 def _mean(values: Iterable[Any]) -> float | None:

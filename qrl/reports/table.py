@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from qrl.results.folder import write
@@ -54,6 +54,7 @@ class Table:
     columns: list[Column]
     rows: list[list[Cell]]
     notes: list[str] = field(default_factory=list)
+    width: int | None = None  # the most characters in a line that is shown, even through a pipe
 
     def shown(self) -> list[list[str]]:
         return [*map(self._shown, self.rows)]
@@ -103,7 +104,7 @@ class Table:
     def without_empty_columns(self) -> "Table":
         used = [i for i in range(len(self.columns)) if any(row[i] is not None for row in self.rows)]
         rows = [[row[index] for index in used] for row in self.rows]
-        return Table(self.title, [self.columns[index] for index in used], rows, self.notes)
+        return replace(self, columns=[self.columns[index] for index in used], rows=rows)
 
     def save(self, folder: Path, name: str) -> None:
         write(folder / f"{name}.csv", self.csv())

@@ -21,9 +21,9 @@ class Watcher:
         pass
 
     def priced(self, row: Result) -> None:
-        """A book's rows come in order, and then its table."""
+        """A book's rows come in order, and then its tables."""
 
-    def tabulated(self, table: Any) -> None:
+    def tabulated(self, tables: list[Any]) -> None:
         pass
 
 

@@ -37,7 +37,7 @@ class Job:
         self.config, self.folder, self.threads = config, folder, config.device.threads or threads
         runner = ENVS[config.env.name].runner
         if config.book:
-            runner = "qrl.problems.exercise.book:BookRunner"
+            runner = "qrl.problems.exercise.books.runner:BookRunner"
         elif config.contract:
             runner = "qrl.problems.exercise.sheets.runner:SheetRunner"
         with self._working():

@@ -33,7 +33,9 @@ class Entry:
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > DEEPEST:
                     cause = f"its lists and mappings are nested more than {DEEPEST} deep."
-                    raise source.refusal(cause, event.start_mark and event.start_mark.line + 1)
+                    raise source.refusal(
+                        cause, event.start_mark.line + 1 if event.start_mark else 0
+                    )
             if (node := yaml.compose(source.text, yaml.SafeLoader)) is None:
                 raise source.refusal("it is empty: a term sheet needs flows, ends or rights.")
             return cls(source, "", node)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 from qrl.config.curves import SAME_TIME
-from qrl.data.books import TENOR, TENORS
+from qrl.data.cells import TENOR, TENORS
 from qrl.data.dates import NUMERIC, Dates, readings
 from qrl.term_sheets.entries import Entry
 from qrl.term_sheets.expressions import Compiler

@@ -82,6 +82,13 @@ def read_sheet(source: SheetSource, spots: tuple[float, ...]) -> TermSheet:
     return _Reader(source, spots).sheet()
 
 
+def term_names(source: SheetSource) -> list[str]:
+    """What may be given as a term: the sheet's own, the initial levels, and the memory so far."""
+    sections = Entry.root(source).keys((), SECTIONS)
+    named = [sections[key].named() if key in sections else {} for key in ("terms", "memory")]
+    return [*named[0], "S0", *named[1]]
+
+
 class _Reader:
     def __init__(self, source: SheetSource, spots: tuple[float, ...]) -> None:
         self.source, self.spots, self.assets = source, spots, len(spots)

@@ -80,7 +80,6 @@ REFUSALS = {
     "simulator=heston simulator.term_vols=[[1,0.2]]": "unknown key",
     "env=hedging simulator.term_vols=[[0.25,0.4],[1,0.2]]": "at every step",
     "env=trading simulator=gbm simulator.zero_rates=[[1,0.02]]": "takes no curve",
-    "book=b.csv simulator.zero_rates=[[1,0.02]]": "a book cannot",
     "book=b.csv env.dates=[0.5,1]": "a book cannot",
     "plugins=[no_such_module]": "no_such_module",
 }

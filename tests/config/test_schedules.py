@@ -93,7 +93,7 @@ def test_a_curves_file_is_stored_as_its_points(text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("t,rate\n1,2\n2,5\n", "row 2: is 2 meant as 2%"),
+        ("t,rate\n1,2\n2,5\n", "could be 5% or 500%. Set files.scale.rate=0.01"),
         ("t,rate %\n1,0.02\n2,0.05\n", "could be 0.05% or 5%"),
         ("t,rate\n1,0.3\n2,0.4%\n", "could be 0.3% or 30%"),
         ("tenor,rate\n30,0.02\n90,0.05\n", "Years, Months or Days"),

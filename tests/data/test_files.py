@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from qrl import BadInput
-from qrl.config.job import FilesConfig
+from qrl.config.fields import parse
+from qrl.config.files import FilesConfig
 from qrl.data.dates import Dates
 from qrl.data.logs import read_log
 from qrl.data.numbers import Numbers
 from qrl.data.price_files import read_history
 from tests.building import PRICE_FILES
 
-UNTOLD = FilesConfig(None, None, None)
+UNTOLD = parse(FilesConfig, {})
 LINES = (PRICE_FILES / "plain.csv").read_text().splitlines()
 ROWS = [(date.fromisoformat(line[:10]), float(line[11:])) for line in LINES[1:]]
 

@@ -79,7 +79,7 @@ def test_an_expiry_that_needs_a_key_asks_for_it(file, expiry, message):
 
 def test_a_bad_row_gets_its_reason_and_the_others_their_prices(file):
     bad = {
-        "a,put,36,40,1,0.06,0,20": "meant as 20%",
+        "a,put,36,40,1,0.06,0,20": "20 is 2000.0% in the unit of its column",
         "b,straddle,36,40,1,0.06,0,0.2": "neither a put nor a call",
         "c,put,-36,40,1,0.06,0,0.2": "spot must be",
         "d,put,36,40,1,,0,0.2": "no rate",

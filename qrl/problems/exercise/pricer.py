@@ -11,7 +11,7 @@ from torch import Generator, Tensor
 
 from qrl.agents.fqi import Fqi
 from qrl.agents.protocol import Critic, Policy, TrainingMonitor
-from qrl.config.agents import CRITIC
+from qrl.config.agents import CRITIC, AgentConfig
 from qrl.config.job import Problem, TrainSpec
 from qrl.numerics.estimates import Array
 from qrl.problems.exercise.env import ExerciseEnv, Observation
@@ -20,6 +20,7 @@ from qrl.problems.exercise.evaluation.greeks import (
     Greeks,
     exercise_timing,
     extrapolated_greeks,
+    flattened,
     with_exercise_today,
 )
 from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, extrapolated
@@ -82,11 +83,15 @@ class Pricer:
     """`name` keeps the random numbers of one batch apart from those of another."""
 
     def __init__(
-        self, context: RunContext, problems: Sequence[ExerciseProblem], name: str = ""
+        self,
+        context: RunContext,
+        problems: Sequence[ExerciseProblem],
+        name: str = "",
+        agent: AgentConfig | None = None,
     ) -> None:
         self.context, self.problems, self.name = context, problems, name
         first, config = problems[0], context.config
-        self.spec = TrainSpec(first.env, first.simulator, config.agent)
+        self.spec = TrainSpec(first.env, first.simulator, agent or config.agent)
         self.env = ExerciseEnv.stack(problems, context.device)
         self.strike = self.env.unit
         rows = len(config.contracts.entries) if config.book else 1
@@ -103,7 +108,7 @@ class Pricer:
         timing: Figures = {}
         if config.greeks and not self.env.contract.path_dependent:
             with self.context.stage("greeks"):
-                timing = exercise_timing(evaluator.env, decide, at_once, self._stream("timing"))
+                timing = exercise_timing(evaluator.env, decide, at_once, self.stream("timing"))
         if self.spec.env.exercise == "continuous":
             metrics["on_dates"] = evaluator.bounds(holding, at_once)["value"]
             coarse, fine = (self._on_other_grid(name) for name in ("coarse", "fine"))
@@ -124,8 +129,7 @@ class Pricer:
         if config.greeks:
             greeks = with_exercise_today(greeks, evaluator.env, holding, evaluator.intrinsic)
             greeks = {name: figure.times(self.env.contract.side) for name, figure in greeks.items()}
-            for name, (value, stderr) in (greeks | timing).items():
-                metrics |= {name: value, f"{name}_stderr": stderr}
+            metrics |= flattened(greeks | timing)
         if not config.eval.upper:
             holding = replace(holding, gap=None)
         bounds = evaluator.bounds(holding, at_once)
@@ -136,7 +140,7 @@ class Pricer:
             Problem(each.env.other_grids(each.simulator)[name], each.simulator)
             for each in self.problems
         ]
-        return Pricer(self.context, varied, self.name + name)
+        return Pricer(self.context, varied, self.name + name, self.spec.agent)
 
     def _saved(self, name: str) -> TrainedExerciser | None:
         return cast(TrainedExerciser | None, self.context.saved(name))
@@ -144,7 +148,7 @@ class Pricer:
     def _steps(self) -> Array:
         return np.reshape([problem.env.steps for problem in self.problems], self.strike.shape)
 
-    def _stream(self, purpose: str) -> Generator:
+    def stream(self, purpose: str) -> Generator:
         return self.context.stream(purpose, self.name)
 
     def _learn_and_value(
@@ -162,7 +166,7 @@ class Pricer:
         if (evaluator.learned_control or evaluator.finer or bounded or config.now) and not own:
             with context.stage("evaluate", "critic"):
                 monitor = TrainingMonitor(config.effort**0.5)
-                critic = Fqi(CRITIC).train(evaluator.env, self._stream("critic"), monitor)
+                critic = Fqi(CRITIC).train(evaluator.env, self.stream("critic"), monitor)
 
         quickly = evaluator.validation_paths(critic, context.stream("curve"))
 
@@ -181,16 +185,16 @@ class Pricer:
             decide = partial(exercises, learned)
         gap = None
         with context.stage("evaluate") as progress:
-            value = evaluator.holding(decide, critic, self._stream("evaluate"), progress)
-            bias = evaluator.time_step_bias(decide, critic, value, self._stream("time step"))
+            value = evaluator.holding(decide, critic, self.stream("evaluate"), progress)
+            bias = evaluator.time_step_bias(decide, critic, value, self.stream("time step"))
         if bounded:
             with context.stage("bound") as progress:
-                gap = evaluator.gap(decide, critic, value, self._stream("bound"), progress)
+                gap = evaluator.gap(decide, critic, value, self.stream("bound"), progress)
         holding, figures = evaluator.known(value, gap, bias), {}
         if greeks and critic:
             with context.stage("greeks") as progress:
                 names = self.spec.simulator.greeks
                 kind = PathGreeks if evaluator.env.contract.path_dependent else Greeks
                 found = kind(evaluator.env, critic, holding, names, config.effort)
-                figures = found.of_holding(self.strike, self._stream("greeks"), progress)
+                figures = found.of_holding(self.strike, self.stream("greeks"), progress)
         return Valued(learned, critic, holding, figures)

@@ -58,6 +58,15 @@ class Figure(NamedTuple):
 Figures = dict[str, Figure]
 
 
+def flattened(figures: Figures) -> dict[str, Array]:
+    """As a result's metrics hold them."""
+    return {
+        key: number
+        for name, each in figures.items()
+        for key, number in zip((name, f"{name}_stderr"), each, strict=True)
+    }
+
+
 class Valuer(Protocol):
     @property
     def chunk(self) -> int: ...

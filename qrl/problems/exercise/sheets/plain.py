@@ -9,27 +9,45 @@ from torch import Generator, Tensor
 
 from qrl.contracts.path_dependent import PathDependent
 from qrl.numerics.estimates import Array, Estimate, SampleSize, estimate, mean_and_error
-from qrl.problems.exercise.evaluation.greeks import Figure
+from qrl.problems.exercise.evaluation.greeks import Figure, flattened
 from qrl.problems.exercise.evaluation.interval import Evaluator, HoldingValue, default_stderr
+from qrl.problems.exercise.evaluation.path_greeks import PathGreeks
 from qrl.problems.exercise.evaluation.rare_paths import checked_tails
 from qrl.problems.exercise.evaluation.whole_paths import FEWEST_GROUPS, WholePaths
-from qrl.runs.context import RunContext
+from qrl.problems.exercise.pricer import Priced, Pricer, TrainedExerciser
+
+
+def priced_without_right(pricer: Pricer) -> Priced:
+    context, config, evaluator = pricer.context, pricer.context.config, pricer.evaluator
+    holding, paths = unconditional_value(pricer)
+    bounds, metrics, env = evaluator.bounds(holding, np.array(False)), {}, evaluator.env
+    if evaluator.finer:
+        metrics["time_step_error"] = (holding.allowance - holding.rounding) * evaluator.strike
+    if config.greeks:
+        with context.stage("greeks") as progress:
+            greeks = PathGreeks(env, None, holding, pricer.spec.simulator.greeks, config.effort)
+            found = greeks.of_holding(evaluator.strike, pricer.stream("greeks"), progress)
+        side = np.array(env.contract.side)
+        metrics |= flattened({name: each.times(side) for name, each in found.items()})
+    rule = TrainedExerciser.fixed_rule(pricer.spec, context.device)
+    return Priced(bounds, metrics, paths, {"": rule}, None)
 
 
 def unconditional_value(
-    context: RunContext, evaluator: Evaluator, share: float = 1.0, european: bool = False
+    pricer: Pricer, share: float = 1.0, european: bool = False
 ) -> tuple[HoldingValue, int]:
     """What the contract pays if no right is used, or only the last date's, and the paths drawn.
 
     With a `share` below one it is a side figure, which takes that much of the work, and has an
     error that is larger to match.
     """
+    context, evaluator = pricer.context, pricer.evaluator
     env, config, contract = evaluator.env, context.config.eval, evaluator.env.contract
     assert isinstance(contract, PathDependent)
     allowed = config.paths or int(share * evaluator.affordable(1))
     paths = replace(WholePaths.of(env, allowed), european=european)
     group = paths.rule.draws
-    tails = checked_tails(env, paths.received, context.stream("tails", "plain"))
+    tails = checked_tails(env, paths.received, context.stream("tails", f"plain{pricer.name}"))
     most = max(allowed // group, FEWEST_GROUPS)
     goal = SampleSize(
         FEWEST_GROUPS, most, lambda mean: default_stderr(contract, abs(mean)) / share**0.33
@@ -40,14 +58,14 @@ def unconditional_value(
         asked = SampleSize.of(config, evaluator.strike * (1.5 if evaluator.finer else 1), goal)
         goal = replace(asked, most=asked.most // group, each=group)
     with context.stage("evaluate") as progress:
-        found = estimate(replace(paths, tails=tails), goal, context.stream("plain"), progress)
+        found = estimate(replace(paths, tails=tails), goal, pricer.stream("plain"), progress)
         bias = 0.0
         if evaluator.finer:
             halving = Halving(
                 replace(WholePaths.of(evaluator.finer, allowed // 3), european=european), paths
             )
             groups = max(found.paths * group // halving.finer.rule.draws // 3, FEWEST_GROUPS)
-            change = estimate(halving, SampleSize(groups, groups), context.stream("plain step"))
+            change = estimate(halving, SampleSize(groups, groups), pricer.stream("plain step"))
             bias = 2 * float(np.hypot(change.mean, 2 * change.stderr))
     no_gap = Estimate(0.0, 0.0, found.paths)
     return evaluator.known(found, no_gap, bias), found.paths * group

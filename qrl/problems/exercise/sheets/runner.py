@@ -2,20 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from qrl.contracts.term_sheet import SheetContract
 from qrl.errors import BadInput
-from qrl.problems.exercise.evaluation.greeks import Figure
-from qrl.problems.exercise.evaluation.path_greeks import PathGreeks
+from qrl.problems.exercise.evaluation.greeks import Figure, flattened
 from qrl.problems.exercise.pricer import Priced, Pricer, TrainedExerciser, exercises
 from qrl.problems.exercise.runner import bound_fields
 from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.problems.exercise.sheets.advice import Advice
 from qrl.problems.exercise.sheets.endings import ending_metrics
-from qrl.problems.exercise.sheets.plain import holders, unconditional_value
+from qrl.problems.exercise.sheets.plain import holders, priced_without_right, unconditional_value
 from qrl.reports.endings import endings_table
 from qrl.results.folder import ENDINGS, SHEET, write
 from qrl.results.record import Result
@@ -63,7 +62,7 @@ class SheetRunner(Runner[TrainedExerciser]):
     def run(self) -> Result:
         context, sheet = self.context, self.sheet
         write(context.folder / SHEET, sheet.source.text)
-        priced = self._with_right() if sheet.decisions.any() else self._without_right()
+        priced = self._with_right() if sheet.decisions.any() else priced_without_right(self.pricer)
         self.learned = priced.policies[""]
         context.keep(self.learned)
         decide = partial(exercises, self.learned)
@@ -98,7 +97,7 @@ class SheetRunner(Runner[TrainedExerciser]):
         evaluator, sheet, figures = self.pricer.evaluator, self.sheet, {}
 
         def side_figure(european: bool) -> Figure:
-            holding, _ = unconditional_value(self.context, evaluator, SIDE_SHARE, european)
+            holding, _ = unconditional_value(self.pricer, SIDE_SHARE, european)
             return holders(holding, evaluator)
 
         without = side_figure(False) if sheet.flows or sheet.ends else Figure(0.0, 0.0)
@@ -111,35 +110,9 @@ class SheetRunner(Runner[TrainedExerciser]):
             np.hypot(priced.bounds["stderr"], without.stderr),
         ).with_bias(abs(dual - priced.bounds["value"]))
         figures |= {"without_right": without, "right": worth}
-        return replace(priced, metrics=priced.metrics | _flat(figures))
-
-    def _without_right(self) -> Priced:
-        context, config, evaluator = self.context, self.config, self.pricer.evaluator
-        holding, paths = unconditional_value(context, evaluator)
-        bounds = evaluator.bounds(holding, np.array(False))
-        metrics = {}
-        if evaluator.finer:
-            metrics["time_step_error"] = (holding.allowance - holding.rounding) * evaluator.strike
-        if config.greeks:
-            with context.stage("greeks") as progress:
-                names = self.problem.simulator.greeks
-                greeks = PathGreeks(self.env, None, holding, names, config.effort)
-                found = greeks.of_holding(evaluator.strike, context.stream("greeks"), progress)
-            metrics |= _flat(
-                {name: each.times(np.array(self.sheet.side)) for name, each in found.items()}
-            )
-        rule = TrainedExerciser.fixed_rule(config.spec, context.device)
-        return Priced(bounds, metrics, paths, {"": rule}, None)
+        return replace(priced, metrics=priced.metrics | flattened(figures))
 
     def figures(self, learned: TrainedExerciser) -> dict[str, "figure.Figure"]:
         from qrl.problems.exercise.sheets.plots import draw
 
         return draw(self.env, self.contract, partial(exercises, learned), learned.spec.agent.name)
-
-
-def _flat(figures: dict[str, Figure]) -> dict[str, Any]:
-    return {
-        key: number
-        for name, each in figures.items()
-        for key, number in zip((name, f"{name}_stderr"), each, strict=True)
-    }

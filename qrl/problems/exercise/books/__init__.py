@@ -1,0 +1,1 @@
+"""Books: many contracts from one file."""
