@@ -89,7 +89,8 @@ class BackwardInduction(ABC):
 
     def together(self, env: Stopping) -> int:
         paths, draws = self.sample_size(env)
-        return max(2 * env.block // ((self.config.paths or paths) * max(draws, 8)), 1)
+        paths, draws = self.config.paths or paths, self.config.draws or draws
+        return max(2 * env.block // (paths * max(draws, 8)), 1)
 
     @torch.no_grad()
     def train(self, env: Stopping, rng: Generator, monitor: TrainingMonitor) -> DatedPolicy:

@@ -104,20 +104,29 @@ def tree_value(option: Vanilla, rule: ExerciseRule | None = None, levels: int = 
     convolution with the binomial weights, so a quarter of a million of them take milliseconds.
     Each level has the same variance. `rule` is asked only on dates that allow exercise.
     """
-    grid, held, _ = _roll_back(option, rule, levels)
+    (grid,), (held,), _ = _roll_back([option], [_pairs(option, levels)], rule)
     today = len(grid) // 2
     if rule and option.may_exercise(0):
         return option.floor if rule(0, grid)[today] else float(held[today])
     return max(option.floor, float(held[today]))
 
 
-def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
-    """Today's value under the best rule, from two trees, and a bound on its error."""
-    sizes = [_pairs(option, n) for n in (levels, levels // 4)]
+def extrapolated(options: Sequence[Vanilla], levels: int) -> list[tuple[float, float]]:
+    """Each one's value today under the best rule, from two trees, and a bound on its error."""
+    coarse = [_pairs(option, levels // 4) for option in options]
+    fine = [
+        max(_pairs(each, levels), 2 * pairs) for each, pairs in zip(options, coarse, strict=True)
+    ]
+    helds = (_roll_back(options, pairs, smooth=True)[1] for pairs in (fine, coarse))
+    values = zip(*(held[:, held.shape[1] // 2].tolist() for held in helds), strict=True)
+    return list(map(_limit, options, values, zip(fine, coarse, strict=True)))
+
+
+def _limit(option: Vanilla, values: Sequence[float], sizes: Sequence[int]) -> tuple[float, float]:
+    """From the values of holding on a fine and a coarse tree, which have so many pairs of levels."""
+    fine, coarse = values
     if not sizes[0]:
-        return tree_value(option, levels=levels), 0.0
-    sizes[0] = max(sizes[0], 2 * sizes[1])
-    fine, coarse = (holding_value(option, 2 * pairs)[0] for pairs in sizes)
+        return max(option.floor, fine), 0.0
     correction = (fine - coarse) / (sizes[0] / sizes[1] - 1)
     # Two trees can agree by chance, and more so if few levels come before the first decision.
     maturity, steps = option.dates[-1], len(option.dates) - 1
@@ -136,7 +145,7 @@ def extrapolated(option: Vanilla, levels: int) -> tuple[float, float]:
 
 def holding_value(option: Vanilla, levels: int) -> tuple[float, float, float]:
     """The value of holding today, and its first two derivatives in the log of the spot."""
-    grid, held, _ = _roll_back(option, None, levels, smooth=True)
+    (grid,), (held,), _ = _roll_back([option], [_pairs(option, levels)], smooth=True)
     today = len(grid) // 2
     if not today:
         return float(held[0]), math.nan, math.nan
@@ -146,7 +155,7 @@ def holding_value(option: Vanilla, levels: int) -> tuple[float, float, float]:
 
 def exercise_region(option: Vanilla, levels: int = 40_000) -> list[tuple[Array, NDArray[np.bool_]]]:
     """For each date, log prices far around the spot, and where exercise is best among them."""
-    return _roll_back(option, None, levels, keep=True)[2][::-1]
+    return _roll_back([option], [_pairs(option, levels)], keep=True)[2][::-1]
 
 
 def _pairs(option: Vanilla, levels: int) -> int:
@@ -156,71 +165,94 @@ def _pairs(option: Vanilla, levels: int) -> int:
 
 
 def _roll_back(
-    option: Vanilla,
-    rule: ExerciseRule | None,
-    levels: int,
+    options: Sequence[Vanilla],
+    sizes: Sequence[int],
+    rule: ExerciseRule | None = None,
     keep: bool = False,
     smooth: bool = False,
 ) -> tuple[Array, Array, list[tuple[Array, NDArray[np.bool_]]]]:
-    """Today's log prices, the value of holding at each, and if `keep` each date's decisions."""
-    (rates, yields, variances), last = option.integrals(), len(option.dates) - 1
-    deviation = option.vol * math.sqrt(option.dates[-1])
-    pairs = _pairs(option, levels)
-    move = deviation / math.sqrt(2 * pairs or 1)
+    """Each option's log prices today and the value of holding at each, a row for each option.
+
+    `sizes` are the trees' pairs of levels. A `rule`, and the decisions that `keep` asks for, are
+    for one option. Options with fewer dates than the others repeat today.
+    """
+    last = max(len(option.dates) for option in options) - 1
+    todays = np.array([[last + 1 - len(option.dates)] for option in options])
+    tables = np.zeros((4, last + 1, len(options), 1))
+    for row, option in enumerate(options):
+        allowed = option.exercisable or [True] * len(option.dates)
+        tables[:, -len(allowed) :, row, 0] = *option.integrals(), allowed
+    (rates, yields, variances), exercisable = tables[:3], tables[3] > 0
+    pairs, signs, spots = np.array(
+        [sizes, *zip(*((x.sign, x.spot) for x in options), strict=True)]
+    )[..., None]
+    deviation = np.sqrt(variances[-1])
+    move = deviation / np.sqrt(np.maximum(2 * pairs, 1))
     # The pairs of levels between each date and the next, which need not be a whole number.
-    spans = (np.diff(variances) / (variances[-1] or 1) * pairs).round(7).clip(min=0)
+    shares = np.diff(variances, axis=0) / np.maximum(variances[-1], 1e-300)
+    spans = (shares * pairs).round(7).clip(min=0)
     # What they add to the log of the mean price is taken out again, so that forwards are exact.
-    convexity = math.sinh(move) ** 2
-    excess = spans // 1 * math.log1p(convexity) + np.log1p(spans % 1 * convexity)
-    drift = rates - yields - np.concatenate([[0], excess.cumsum()])
+    convexity = np.sinh(move) ** 2
+    excess = spans // 1 * np.log1p(convexity) + np.log1p(spans % 1 * convexity)
+    drift = rates - yields
+    drift[1:] -= excess.cumsum(0)
     # A call's value lies further up than the probability does.
-    reach = math.ceil((DEVIATIONS + deviation) * math.sqrt(pairs / 2))
-    grid = math.log(option.spot) + 2 * move * np.arange(-reach, reach + 1)
-    prices = np.exp(grid)
-    kernels = {span: _weights(span, move) for span in set(spans.tolist())}
+    reach = math.ceil(((DEVIATIONS + deviation) * np.sqrt(pairs / 2)).max())
+    grid = np.log(spots) + 2 * move * np.arange(-reach, reach + 1)
+    prices, discounts = signs * np.exp(grid), np.exp(-rates)
+    kernels = {span: _weights(span, move.max()) for span in set(spans.ravel().tolist())}
 
     value, decisions = np.zeros_like(grid), []
     for t in reversed(range(last + 1)):
-        discount, nodes = math.exp(-rates[t]), prices * math.exp(drift[t])
-        paid = discount * payoff(option.sign, nodes)
-        if not option.may_exercise(t):
-            exercised = np.zeros(len(grid), dtype=bool)
-        elif rule and t < last:
-            exercised = rule(t, grid + drift[t])
+        gain = prices * (discounts[t] * np.exp(drift[t])) - signs * discounts[t]
+        paid = np.maximum(gain, 0)
+        if rule and t < last and exercisable[t].all():
+            exercised = rule(t, grid[0] + drift[t, 0])[None]
         else:
-            exercised = paid > value * (1 + 1e-12) + 1e-14
-        if t == last and move:
+            exercised = (paid > value * (1 + 1e-12) + 1e-14) & exercisable[t]
+        if t == last:
             # Averaged over its cell, the payoff's corner makes no error that swings with the spot.
-            corner = discount * np.maximum(move - abs(grid + drift[t]), 0) ** 2 / (4 * move)
+            inside = np.maximum(move - abs(grid + drift[t]), 0)
+            corner = discounts[t] * inside**2 / np.maximum(4 * move, 1e-300)
             paid, exercised = paid + corner, exercised | (corner > 0)
         if keep:
-            decisions.append((grid + drift[t], exercised))
-        if t:
-            held, value = value, np.where(exercised, paid, value)
-            # A corner's correction is to an average over several nodes, so levels must precede it.
-            if smooth and t < last and variances[t] >= 2 * move**2:
-                _smooth_corners(value, discount * option.sign * (nodes - 1), held, exercised)
-            weights = kernels[spans[t - 1]]
-            edge = len(weights) // 2
-            padded = np.empty(len(value) + 2 * edge)
-            padded[:edge], padded[edge:] = value[0], value[-1]
-            padded[edge : edge + len(value)] = value
-            value = np.convolve(padded, weights, "valid")
+            decisions.append((grid[0] + drift[t, 0], exercised[0]))
+        if not t:
+            break
+        exercised = exercised & (t > todays)
+        held, value = value, np.where(exercised, paid, value)
+        # A corner's correction is to an average over several nodes, so levels must precede it.
+        if smooth and t < last:
+            _smooth_corners(value, gain, held, exercised & (variances[t] >= 2 * move**2))
+        for span in set(spans[t - 1].ravel().tolist()) - {0.0}:
+            rows = spans[t - 1, :, 0] == span
+            value[rows] = _convolved(value[rows], kernels[span])
     return grid, value, decisions
 
 
-def _smooth_corners(value: Array, paid: Array, held: Array, exercised: NDArray[np.bool_]) -> None:
+def _convolved(rows: Array, weights: Array) -> Array:
+    """Each row, taken to stay level beyond its ends. They are laid end to end for one call."""
+    edge, count = len(weights) // 2, rows.shape[1]
+    padded = np.empty((len(rows), count + 2 * edge))
+    padded[:, :edge], padded[:, edge:] = rows[:, :1], rows[:, -1:]
+    padded[:, edge : edge + count] = rows
+    return np.convolve(padded.ravel(), weights, "same").reshape(padded.shape)[
+        :, edge : edge + count
+    ]
+
+
+def _smooth_corners(value: Array, gain: Array, held: Array, exercised: NDArray[np.bool_]) -> None:
     """Take out the error that swings with where the exercise boundary falls between two nodes.
 
     It is the Euler-Maclaurin term of a sum over a corner.
     """
-    for node in (exercised[1:] != exercised[:-1]).nonzero()[0][:2].tolist():
-        left, right = (paid.item(n) - held.item(n) for n in (node, node + 1))
-        if left * right < 0:
-            share = left / (left - right)
-            missing = abs(left - right) * (1 / 6 - share * (1 - share)) / 2
-            value[node] += missing * (1 - share)
-            value[node + 1] += missing * share
+    row, node = (exercised[:, 1:] != exercised[:, :-1]).nonzero()
+    left, right = (gain[row, at] - held[row, at] for at in (node, node + 1))
+    row, node, left, right = (each[left * right < 0] for each in (row, node, left, right))
+    share = left / (left - right)
+    missing = abs(left - right) * (1 / 6 - share * (1 - share)) / 2
+    value[row, node] += missing * (1 - share)
+    value[row, node + 1] += missing * share
 
 
 def _weights(pairs: float, move: float) -> Array:

@@ -26,6 +26,7 @@ from qrl.simulators.protocol import Simulator
 from qrl.simulators.state import State
 
 LARGEST_GROWTH = 2.0  # of the rewards over time, that their scale may ignore
+DEEPEST_START = 3.0  # deviations into the money, where a few paths alone would never get to
 FAR_ABOVE = 10.0  # in the log price: where a call is as good as a share
 
 
@@ -106,6 +107,9 @@ class Option(Contract):
 
     def exploring_starts(self, paths: int, rng: Generator) -> State:
         state = super().exploring_starts(paths, rng)
+        if self.few_paths:
+            depth = torch.linspace(0, 1, paths, device=rng.device)[:, None] ** 4 * DEEPEST_START
+            state = state.shifted(self.sign * self.width[..., None] * depth)
         if not self.heavy_tailed or self.market.discrete:
             return state
         # Half of the paths start higher, to pass through the prices that carry a call's value.
@@ -117,14 +121,24 @@ class Option(Contract):
         slope = torch.where(obs.payoff > 0, self.sign * obs.price * obs.discount, 0)
         return slope[..., None] * self.underlying.weights(obs.named)
 
+    def _forgone(self) -> Tensor:
+        """The interest or the yield that waiting gives up over each step."""
+        interest = self.market.rates.over(self.times[:-1], self.dt)
+        paid_out = self.underlying.paid_out(self.times[:-1], self.dt)
+        return (self.sign * paid_out).relu() + (-self.sign * interest).relu()
+
+    def most_beyond_control(self) -> Tensor:
+        if not self.controlled:
+            return super().most_beyond_control()
+        forgone, dates = self._forgone(), self.timeline.exercisable
+        if dates is not None:
+            forgone = forgone * (dates[:-1].cumsum(0) > 0)
+        return super().most_beyond_control().minimum(forgone.sum(0))
+
     def cost_of_waiting(self) -> Tensor | None:
         if not self.underlying.lognormal:
             return None
-        starts, timeline = self.times[:-1], self.timeline
-        interest = self.market.rates.over(starts, self.dt)
-        paid_out = self.underlying.paid_out(starts, self.dt)
-        forgone = (self.sign * paid_out).relu() + (-self.sign * interest).relu()
-        cost = forgone / self.dt.clamp_min(1e-12)
+        timeline, cost = self.timeline, self._forgone() / self.dt.clamp_min(1e-12)
         if timeline.exercisable is not None:
             cost = cost.where(timeline.exercisable[:-1] & timeline.exercisable[1:], torch.inf)
         if timeline.cash is not None and self.sign > 0:

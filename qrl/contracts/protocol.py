@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Generic, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
@@ -38,12 +39,11 @@ class Timeline:
     ) -> "Timeline":
         """Several schedules lie along an axis of contracts. Shorter ones repeat today."""
         most = max(len(schedule.times) for schedule in schedules)
-        rows = []
-        for schedule, strike in zip(schedules, strikes, strict=True):
-            cash = [amount / strike for amount in schedule.cash]
-            dates = list(zip(schedule.times, schedule.exercisable, cash, strict=True))
-            rows.append([(0.0, schedule.exercisable[0], 0.0)] * (most - len(dates)) + dates)
-        table = double(rows, device).permute(2, 1, 0).contiguous()
+        rows = np.zeros((len(schedules), 3, most))
+        for row, (dates, cash, allowed), strike in zip(rows, schedules, strikes, strict=True):
+            row[1] = allowed[0]
+            row[:, -len(dates) :] = dates, allowed, np.divide(cash, strike)
+        table = double(rows, device).permute(1, 2, 0).contiguous()
         times, exercisable, drops = table[..., None] if len(rows) > 1 else table
         always = all(all(schedule.exercisable) for schedule in schedules)
         paying = any(any(schedule.cash) for schedule in schedules)
@@ -65,6 +65,7 @@ class Contract(ABC):
     has_potential = True  # whether an observation's `base` is other than zero
     path_independent = False  # whether a date's prices alone settle what it pays
     path_dependent = False  # whether it may have memory, flows, or ends of its own
+    few_paths = False  # whether it is trained on too few paths to reach its tails by chance
     parts = 1  # the most dates that one step passes through
     price_unit = 1.0  # what it counts prices in, where that is not the strike
     unit = 1.0  # what it counts amounts in, beside the unit that its config gives
@@ -143,6 +144,10 @@ class Contract(ABC):
         It is 0 where waiting is surely as good, and infinite where no rate bounds the loss.
         """
         return None
+
+    def most_beyond_control(self) -> Tensor:
+        """About the most that a path can earn beyond the control, without a rare run of luck."""
+        return self.deviation.clamp_max(1)
 
     def rounding(self) -> float:
         """About how much of the strike single precision may lose along a path."""

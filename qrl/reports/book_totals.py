@@ -55,7 +55,9 @@ class Sums:
         assert result.value is not None and result.stderr is not None
         self.add("value", result.value, units, result.stderr)
         bias = result.metrics.get("extrapolation_error", result.metrics.get("time_step_error", 0.0))
-        self.add("bias", bias, abs(units))
+        # Policies all fall short on one side, so over many rows their gaps outgrow the noise.
+        dual = result.metrics.get("lower", result.upper or result.value)
+        self.add("bias", bias + abs(dual - result.value), abs(units))
         errors = result.metrics.get("lower_stderr", result.stderr), result.upper_stderr or 0.0
         sides = ("below", "above") if units > 0 else ("above", "below")
         for side, edge, error in zip(sides, result.interval or (None, None), errors, strict=True):

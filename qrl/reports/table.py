@@ -10,6 +10,7 @@ from pathlib import Path
 from qrl.results.folder import write
 
 Cell = str | int | float | None
+MARKDOWN = re.compile(r"[\\`*\[\]<>|&]|\b_|_\b")
 LATEX = str.maketrans(
     {char: "\\" + char for char in "#$%&_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -119,6 +120,8 @@ def price_style(unit: float) -> str:
 
 def printable(text: str) -> str:
     """Without the characters that would steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else " " for char in text)
 
 
@@ -141,4 +144,4 @@ def _inert(cell: Cell) -> Cell:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&]|\b_|_\b", r"\\\g<0>", printable(text))
+    return MARKDOWN.sub(lambda found: "\\" + found[0], printable(text))

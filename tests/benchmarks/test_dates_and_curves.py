@@ -104,7 +104,7 @@ def test_a_date_before_any_variance_is_decided_on_a_known_price():
     for spot in (89.5, 89.75, 90):
         held = known(f"{terms}{spot} env.exercise=european").value
         option = selection.one_asset(problem_of(f"{terms}{spot} env.dates=[0.05,1]"))
-        value, error = extrapolated(option, 4000)
+        value, error = extrapolated([option], 4000)[0]
         assert abs(100 * value - max(held, 100 * math.exp(-0.0025) - spot)) <= 100 * error
 
 

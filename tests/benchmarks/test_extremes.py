@@ -149,8 +149,8 @@ def test_cev_is_the_reference_and_tends_to_black_scholes():
     ],
 )
 def test_a_small_tree_is_within_its_error_of_a_large_one(option):
-    value, error = extrapolated(option, 16_000)
-    assert abs(value - extrapolated(option, 500_000)[0]) <= error
+    value, error = extrapolated([option], 16_000)[0]
+    assert abs(value - extrapolated([option], 500_000)[0][0]) <= error
 
 
 def test_continuous_exercise_has_its_own_greeks_up_to_the_boundary():

@@ -188,7 +188,9 @@ def test_sides_that_nothing_names_are_asked_about(read):
 
 
 def test_columns_that_clash_matter_only_where_their_field_is_needed(read):
-    text = "type,strike,expiry,dte,symbol,ticker,best bid,bid price,ask,vol\n" + f"{PUT},80,A,B,1,2,3,"
+    text = (
+        "type,strike,expiry,dte,symbol,ticker,best bid,bid price,ask,vol\n" + f"{PUT},80,A,B,1,2,3,"
+    )
     assert read(f"{text}0.3\n", "simulator.spot=50")[0].error is None
     with pytest.raises(BadInput, match=r"files.columns.bid"):
         read(f"{text}\n", "simulator.spot=50")

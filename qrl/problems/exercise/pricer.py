@@ -88,14 +88,17 @@ class Pricer:
         problems: Sequence[ExerciseProblem],
         name: str = "",
         agent: AgentConfig | None = None,
+        quick_paths: int = 0,
     ) -> None:
         self.context, self.problems, self.name = context, problems, name
         first, config = problems[0], context.config
         self.spec = TrainSpec(first.env, first.simulator, agent or config.agent)
         self.env = ExerciseEnv.stack(problems, context.device)
-        self.strike = self.env.unit
+        self.strike, self.env.contract.few_paths = self.env.unit, quick_paths > 0
         rows = len(config.contracts.entries) if config.book else 1
-        self.evaluator = Evaluator(self.env.shaped(), self.strike, config.eval, config.effort, rows)
+        self.evaluator = Evaluator(
+            self.env.shaped(), self.strike, config.eval, config.effort, rows, quick_paths
+        )
 
     def price(self, saved: TrainedExerciser | None = None, vet: Vet | None = None) -> Priced:
         evaluator, config = self.evaluator, self.context.config

@@ -46,7 +46,9 @@ class ExerciseRunner(Runner[TrainedExerciser]):
         for name, learned in priced.policies.items():
             self.context.keep(learned, name)
         with self.context.stage("benchmark"):
-            known = benchmark(self.problem, self.config.greeks, selection.LEVELS)
+            known = selection.reference(self.problem, selection.LEVELS)
+            if self.config.greeks:
+                known = with_greeks(known, self.problem, selection.LEVELS // 4)
             metrics = priced.metrics | self._shortfall() | {"paths": priced.paths}
         fields = described(self.problem, priced.bounds, metrics)
         if self.now:
@@ -86,13 +88,8 @@ class ExerciseRunner(Runner[TrainedExerciser]):
         return draw(self.problem, self.pricer.evaluator.env, learned)
 
 
-def benchmark(problem: ExerciseProblem, greeks: bool, levels: int) -> Reference:
-    known = selection.reference(problem, levels)
-    if not (greeks and known.name):
-        return known
-    return Reference(
-        known.name, known.value, known.error, known.beside, selection.greeks(problem, levels // 4)
-    )
+def with_greeks(known: Reference, problem: ExerciseProblem, levels: int) -> Reference:
+    return replace(known, own=selection.greeks(problem, levels)) if known.name else known
 
 
 def described(

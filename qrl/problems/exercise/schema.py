@@ -172,6 +172,9 @@ class ExerciseConfig(OptionConfig):
         """
         payouts = [(time, cash) for time, cash in market.payouts if time <= self.maturity]
         early = self.exercise != "european"
+        if not (payouts or self.dates or self.lockout or self.exercise == "continuous"):
+            even = market.calendar(self.maturity, self.steps)
+            return Schedule(even, [0.0] * len(even), [early] * self.steps + [True])
         if self.dates:
             dated = [(time, 0.0, True) for time in self.dates]
             if self.dates[0]:

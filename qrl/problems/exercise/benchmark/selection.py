@@ -1,6 +1,7 @@
 """Chooses the benchmark for an exercise problem: a formula, a tree, a grid or a chain."""
 
 import math
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -103,7 +104,7 @@ def reference(problem: ExerciseProblem, levels: int = LEVELS) -> Reference:
     """The benchmark, which is within its error of the truth, or the reason that there is none."""
     contract, market = problem.env, problem.simulator
     if plain := _plain(problem):
-        return _lognormal(*plain, levels)
+        return _lognormal([plain], levels)[0]
     if len(market.spots) > 1 and not _unknown(problem):
         return Reference(why="no tree or grid reaches this many assets")
     if not contract.maturity and len(market.spots) == 1 and PAYOFFS[contract.payoff].built_in:
@@ -131,14 +132,36 @@ def _any_time(contract: ExerciseConfig, market: GbmConfig) -> tuple[float, float
     return value * contract.strike, error * contract.strike
 
 
-def _lognormal(contract: ExerciseConfig, market: GbmConfig, levels: int) -> Reference:
-    option = Vanilla.of(contract, market)
+def references(problems: Sequence[ExerciseProblem], levels: int) -> list[Reference]:
+    """The `reference` of each. Trees with about as many dates are rolled back together."""
+    plain = [each for each in map(_plain, problems) if each]
+    if len(plain) == len(problems):
+        return _lognormal(plain, levels)
+    return [reference(problem, levels) for problem in problems]
+
+
+def _lognormal(plain: Sequence[tuple[ExerciseConfig, GbmConfig]], levels: int) -> list[Reference]:
+    options = [Vanilla.of(*each) for each in plain]
+    dated = [
+        x for x, (contract, _) in zip(options, plain, strict=True) if contract.exercise == "dates"
+    ]
+    trees = iter(extrapolated(dated, levels) if dated else ())
+    return [_of_option(*each, option, trees) for each, option in zip(plain, options, strict=True)]
+
+
+def _of_option(
+    contract: ExerciseConfig,
+    market: GbmConfig,
+    option: Vanilla,
+    trees: Iterator[tuple[float, float]],
+) -> Reference:
+    """If it is exercised on dates, the next of `trees` is its value, with an error."""
     beside = {"european": european(option) * contract.strike}
     if contract.exercise == "european":
         value = beside["european"]
         return Reference("black_scholes", value, 1e-12 * (contract.strike + value), beside)
     if contract.exercise == "dates":
-        value, error = (figure * contract.strike for figure in extrapolated(option, levels))
+        value, error = (figure * contract.strike for figure in next(trees))
         if not contract.dates:
             with suppress(Unavailable):
                 beside["continuous_exercise"] = max(_any_time(contract, market)[0], value)

@@ -13,10 +13,12 @@ from qrl.config.price_models import GbmConfig
 from qrl.contracts.term_sheet import SheetContract
 from qrl.data.book_rows import BookRow
 from qrl.errors import BadInput, RunFailed
+from qrl.problems.exercise.benchmark.selection import references
+from qrl.problems.exercise.books.quick_passes import LONG_BOOK, QuickPass, fine_enough, quick_pass
 from qrl.problems.exercise.books.rows import RowProblem, in_columns_terms, problem_of
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.pricer import Priced, Pricer, TrainedExerciser
-from qrl.problems.exercise.runner import benchmark, bound_fields, described
+from qrl.problems.exercise.runner import bound_fields, described, with_greeks
 from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.problems.exercise.sheets.plain import priced_without_right
 from qrl.reports.book import BookReport
@@ -24,6 +26,7 @@ from qrl.reports.book_totals import Holding
 from qrl.results.agreement import beside_benchmark
 from qrl.results.folder import ROWS, writing
 from qrl.results.record import Benchmark, Result
+from qrl.results.reference import Reference
 from qrl.results.watching import Watcher
 from qrl.runs.build import build_agent
 from qrl.runs.hyperparameters import with_hyperparameters
@@ -33,10 +36,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 WINDOW = 1000  # rows that are sorted into batches together
-LEVELS = 16_000  # of each row's tree, whose error is then about a millionth of the strike
+# Of each row's tree, in a short book and a long one. Its error is about 2e-6 and 1e-5 of the strike.
+LEVELS, FEWER_LEVELS, GREEKS_LEVELS = 16_000, 3_000, 4_000
 CHECK_TOLERANCE = 5e-4  # of the strike
 
 Outcome = Result | str  # of one contract, or why it has none
+Valued = tuple[ExerciseProblem, Outcome]
 
 
 class BookRunner(Runner[TrainedExerciser]):
@@ -44,6 +49,7 @@ class BookRunner(Runner[TrainedExerciser]):
 
     def run(self) -> Result:
         book, context, self.keys = self.config.contracts, self.context, plain(self.config)
+        self.levels = FEWER_LEVELS if len(book.entries) >= LONG_BOOK else LEVELS
         report = BookReport(self.config.greeks)
         watcher, context.watcher, self.batches = context.watcher, Watcher(), 0
         with writing(context.folder / ROWS) as file:
@@ -102,8 +108,8 @@ class BookRunner(Runner[TrainedExerciser]):
             unit=spot,
         )
 
-    def _price(self, problems: list[ExerciseProblem]) -> Iterator[tuple[ExerciseProblem, Outcome]]:
-        alike = defaultdict(list)
+    def _price(self, problems: list[ExerciseProblem], tries: int = 0) -> Iterator[Valued]:
+        alike, unfinished = defaultdict(list), dict.fromkeys(problems)
         for problem in problems:
             contract, market = problem.env, problem.simulator
             if (
@@ -112,23 +118,28 @@ class BookRunner(Runner[TrainedExerciser]):
                 or market.curves
                 or market.assets > 1
             ):
+                del unfinished[problem]
                 yield from self._batch([problem])
                 continue
             # Contracts share a batch if padding their dates to the longest's wastes little.
             dates, cash, _ = contract.schedule(market)
-            length = math.ceil(4 * math.log2(len(dates) / 51) - 1e-9)
-            alike[contract.payoff, contract.exercise, any(cash), length].append(problem)
-        agent = build_agent(self.config.agent)
-        for group in alike.values():
+            length = math.ceil(math.log(len(dates) / 51, 5 if tries else 1.59) - 1e-9)
+            quick = quick_pass(self.config, problem, tries)
+            alike[quick, contract.payoff, contract.exercise, any(cash), length].append(problem)
+        for (quick, *_), group in alike.items():
+            agent = build_agent(quick.agent(self.config.agent) if quick else self.config.agent)
             group.sort(key=_size)
             size = 1
             if isinstance(agent, Batching):
                 size = agent.together(ExerciseEnv.build(group[-1], self.context.device))
             count = math.ceil(len(group) / size)
             for index in range(count):
-                yield from self._batch(
-                    group[len(group) * index // count : len(group) * (index + 1) // count]
-                )
+                part = group[len(group) * index // count : len(group) * (index + 1) // count]
+                for problem, outcome in self._batch(part, quick):
+                    del unfinished[problem]
+                    yield problem, outcome
+        if unfinished:
+            yield from self._price(list(unfinished), tries + 1)
 
     def _agent(self, problem: ExerciseProblem) -> AgentConfig:
         """Unless one was chosen, fqi takes the rows that are not lognormal puts and calls."""
@@ -136,23 +147,31 @@ class BookRunner(Runner[TrainedExerciser]):
         default = "agent" not in self.config.typed and self.config.agent.name == "lsm"
         return CRITIC if default and not plain_option else self.config.agent
 
-    def _batch(self, problems: list[ExerciseProblem]) -> Iterator[tuple[ExerciseProblem, Outcome]]:
-        self.batches += 1
+    def _batch(
+        self, problems: list[ExerciseProblem], quick: QuickPass | None = None
+    ) -> Iterator[Valued]:
+        """A quick pass leaves out the contracts that it does not price finely enough."""
+        self.batches, asked = self.batches + 1, self._agent(problems[0])
+        agent, paths = (quick.agent(asked), quick.paths) if quick else (asked, 0)
         try:
-            pricer = Pricer(
-                self.context, problems, f"batch{self.batches}", self._agent(problems[0])
-            )
+            pricer = Pricer(self.context, problems, f"batch{self.batches}", agent, paths)
             contract = pricer.env.contract
             undecided = isinstance(contract, SheetContract) and not contract.sheet.decisions.any()
             priced = priced_without_right(pricer) if undecided else pricer.price()
         except (BadInput, RunFailed) as why:
+            if quick:
+                return
             if len(problems) == 1:
                 yield problems[0], str(why)
             else:
                 for problem in problems:
                     yield from self._batch([problem])
             return
-        for index, problem in enumerate(problems):
+        fine = fine_enough(priced.bounds, problems) if quick else [True] * len(problems)
+        kept = {index: problem for index, problem in enumerate(problems) if fine[index]}
+        with self.context.stage("benchmark"):
+            known = iter(() if problems[0].env.sheet else references([*kept.values()], self.levels))
+        for index, problem in kept.items():
             own = priced
             if len(problems) > 1:
                 bounds, metrics = (
@@ -161,18 +180,21 @@ class BookRunner(Runner[TrainedExerciser]):
                 )
                 own = replace(priced, bounds=bounds, metrics=metrics)
             result = (
-                self._of_sheet(pricer, own) if problem.env.sheet else self._of_option(problem, own)
+                self._of_sheet(pricer, own)
+                if problem.env.sheet
+                else self._of_option(problem, own, next(known))
             )
-            result = with_hyperparameters(result, pricer.spec.agent, priced.policies[""].spec.agent)
+            result = with_hyperparameters(result, asked, priced.policies[""].spec.agent)
             yield problem, result.within(self.config.eval.max_gap)
 
     def _result(self, problem: ExerciseProblem, **fields: Any) -> Result:
         config = self.keys | plain(problem) | {"agent": plain(self._agent(problem))}
         return Result.of(config, status="ok", **plain_numbers(fields))
 
-    def _of_option(self, problem: ExerciseProblem, priced: Priced) -> Result:
-        with self.context.stage("benchmark"):
-            known = benchmark(problem, self.config.greeks, LEVELS)
+    def _of_option(self, problem: ExerciseProblem, priced: Priced, known: Reference) -> Result:
+        if self.config.greeks:
+            with self.context.stage("benchmark"):
+                known = with_greeks(known, problem, GREEKS_LEVELS)
         metrics = known.beside | priced.metrics | {"paths": priced.paths}
         found = Benchmark(known.name, known.value, known.error, known.own) if known.name else None
         result = self._result(

@@ -131,7 +131,7 @@ class PolicyValue:
     def summarise(self, sums: Array, paths: int) -> Estimate:
         (mean, error), in_the_money = mean_and_error(sums[:2], paths), sums[2]
         # Where few paths reach the money, the sample cannot show what one more of them would add.
-        lucky = np.minimum(as_array(self.env.contract.deviation)[..., 0], 1)
+        lucky = as_array(self.env.contract.most_beyond_control())[..., 0]
         missed = (
             self.tails.rarer_than(1 / paths) if self.tails else lucky / paths / (1 + in_the_money)
         )
@@ -143,6 +143,26 @@ class DualityGap(PolicyValue):
 
     def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
         return (best - earned).relu_()
+
+
+class ValueAndGap(PolicyValue):
+    """Both from the same paths, which halves the work where few are drawn.
+
+    `beside` has the gap. Its error is what that of the dual value has beyond the policy's.
+    """
+
+    def outcome(self, earned: Tensor, best: Tensor) -> Tensor:
+        return torch.stack([earned, best.maximum(earned)])
+
+    def along(self, segments: Iterable[Segment], paths: int) -> Tensor:
+        both, in_the_money = self.outcomes(segments, paths)
+        return torch.stack([both, both**2, in_the_money.expand_as(both)]).sum(-1)
+
+    def summarise(self, sums: Array, paths: int) -> Estimate:
+        found = super().summarise(sums, paths)
+        (value, dual), (error, dual_error) = found.mean, found.stderr
+        gap = Estimate(dual - value, np.sqrt(np.maximum(dual_error**2 - error**2, 0)), paths)
+        return Estimate(value, error, paths, {"gap": gap})
 
 
 class DualValue(PolicyValue):

@@ -28,6 +28,7 @@ from qrl.problems.exercise.evaluation.bounds import (
     Martingale,
     PolicyValue,
     Segment,
+    ValueAndGap,
 )
 from qrl.problems.exercise.evaluation.rare_paths import tails_of
 from qrl.problems.tails import Tails
@@ -143,8 +144,16 @@ class Evaluator:
     """Evaluates any policy on a shaped env, whatever the policy was trained on."""
 
     def __init__(
-        self, env: ExerciseEnv, strike: Array, config: EvalConfig, effort: float, rows: int = 1
+        self,
+        env: ExerciseEnv,
+        strike: Array,
+        config: EvalConfig,
+        effort: float,
+        rows: int = 1,
+        quick_paths: int = 0,
     ) -> None:
+        """`rows` is the length of the contracts' book. `quick_paths` are all that it may draw."""
+        self.quick_paths = quick_paths
         self.env, self.strike, self.config, self.effort = env, strike, config, effort
         contract, market = env.contract, env.market
         step = market.variance(env.times[:-1], contract.dt, market.initial).max().sqrt()
@@ -182,8 +191,11 @@ class Evaluator:
         goal = SampleSize.of(self.config, self.strike * (1.5 if self.finer else 1), default)
         tails = self._tails(exercises, critic if martingale else None, rng)
         valued = PolicyValue(self.env, exercises, martingale, tails)
+        if self.quick_paths:
+            goal = SampleSize(self.quick_paths, self.quick_paths)
+            valued = ValueAndGap(self.env, exercises, martingale)
         found = estimate(valued, goal, rng, progress)
-        return Estimate(self.control + found.mean, found.stderr, found.paths)
+        return Estimate(self.control + found.mean, found.stderr, found.paths, found.beside)
 
     def _tails(self, exercises: Decision, critic: Critic | None, rng: Generator) -> Tails | None:
         env = self.env
@@ -203,6 +215,8 @@ class Evaluator:
         progress: Progress,
     ) -> Estimate:
         """How much more the best policy could earn. Its error need be no finer than the value's."""
+        if self.quick_paths:
+            return holding.beside["gap"]
         martingale = self._martingale(critic, self.config.draws or self.env.gap_draws)
         wanted = np.maximum(holding.stderr, self._stderr(holding.mean - self.control))
         wanted = wanted / 2 * (1 if self.config.stderr else self.thinning)
