@@ -1,7 +1,9 @@
 """The accuracy of hedges."""
 
 import random
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 
 from qrl import Result
 from studies import contracts
@@ -94,4 +96,45 @@ def costs(seed: int) -> Iterator[Finding]:
         yield Finding(f"contract {index}, cost {cost}", figures, met)
 
 
-STUDIES = [qlbs, random_qlbs, chain, costs]
+def american_hedges(seed: int) -> Iterator[Finding]:
+    """the references and random contracts, bought and sold, to 0.0001 of the strike"""
+    draw = random.Random(seed)
+    rows = [(case["overrides"], case["value"]) for case in cases("american_hedge")]
+    for _ in range(10):
+        side = draw.choice(["sold", "bought"])
+        rows.append((f"{contracts.entropic(draw)} env.exercise=dates env.side={side}", None))
+    for index, (overrides, best) in enumerate(rows):
+        run = price(f"{overrides} seed={seed}")
+        best, strike = best or run.benchmark.value, run.config["env"]["strike"]
+        figures = f"{(run.value - best) / strike:+.6f}, {seconds(run):.1f} s"
+        yield Finding(f"contract {index}", figures, agrees(run, best, 1e-4 * strike))
+
+
+def hedged_books(seed: int) -> Iterator[Finding]:
+    """under cvar, a random book hedged whole, against its rows hedged apart"""
+    draw = random.Random(seed)
+    for index in range(4):
+        keys = (
+            f"env=hedging env.objective=cvar env.cost={draw.choice([0, 0.002, 0.01])} "
+            f"simulator.spot=100 simulator.rate=0.04 simulator.dividend=0.01 "
+            f"simulator.vol={draw.uniform(0.15, 0.4):.2f} seed={seed}"
+        )
+        rows = [
+            f"{draw.choice(['put', 'call'])},{draw.randint(90, 110)},{draw.choice([0.25, 0.5, 1])},"
+            f"{draw.choice([-5, -2, -1, 3])}"
+            for _ in range(2 + index % 2)
+        ]
+        whole, *apart = (
+            _hedged("\n".join(["type,strike,maturity,qty", *each]), keys).value
+            for each in (rows, *([row] for row in rows))
+        )
+        yield Finding(f"book {index}", f"{whole:.3f} against {sum(apart):.3f}", whole <= sum(apart))
+
+
+def _hedged(text: str, overrides: str) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "book.csv").write_text(text)
+        return price(f"book={folder}/book.csv {overrides}")
+
+
+STUDIES = [qlbs, random_qlbs, chain, costs, american_hedges, hedged_books]

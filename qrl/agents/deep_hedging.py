@@ -53,10 +53,11 @@ class Batch(NamedTuple):
     features: Tensor  # with a last axis
     delta: Tensor
     scale: Tensor
-    option_move: Tensor  # the change in the option's Black-Scholes value, which ends as its payoff
+    option_move: Tensor  # the change in the value of what is owed, which ends as what was paid
     move: Tensor  # what a share gains
     surprise: Tensor  # that gain less its mean
     cost: Tensor  # of trading one share
+    offset: Tensor  # a position plus this is the sum of the trades that were paid for
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,11 @@ class DeepHedging:
         pairs, optimiser = config.paths // 2, Adam(policy.network, config.lr, config.updates)
         for epoch in monitor.epochs(epochs(config.updates), rng, optimiser):
             for batch in _batches(env, policy, pairs, len(epoch), rng):
-                positions = _positions(*policy.around(batch.delta, batch.scale, batch.features))
-                loss = _risk(env, batch, positions)
+                bought = _positions(
+                    *policy.around(batch.delta + batch.offset, batch.scale, batch.features)
+                )
+                positions = bought - batch.offset
+                loss = _risk(env, batch, positions, _trades(bought))
 
                 optimiser.zero_grad()
                 loss.backward()
@@ -127,7 +131,7 @@ def _positions(centre: Tensor, width: Tensor | None) -> Tensor:
     return (traded * centre - side * width).gather(0, last_trade)
 
 
-def _risk(env: Hedging, batch: Batch, positions: Tensor) -> Tensor:
+def _risk(env: Hedging, batch: Batch, positions: Tensor, trades: Tensor) -> Tensor:
     """The env's objective on a batch, in units of the spread of the log price at expiry."""
     width, config = env.contract.width.squeeze(), env.config
     if config.objective == "qlbs":
@@ -138,9 +142,7 @@ def _risk(env: Hedging, batch: Batch, positions: Tensor) -> Tensor:
         return error.square().sum(0).mean() / width**2
 
     # The seller's loss, measured from the value at each path's own start, so starts may differ.
-    loss = (batch.option_move - positions * batch.move + batch.cost * _trades(positions).abs()).sum(
-        0
-    )
+    loss = (batch.option_move - positions * batch.move + batch.cost * trades.abs()).sum(0)
     if config.objective == "entropic":
         risk = ((env.aversion * loss).logsumexp(0) - math.log(len(loss))) / env.aversion
     else:
@@ -164,9 +166,10 @@ def _batches(
         noise = env.noise(env.steps, start, rng)
         mirrored = torch.stack([noise, -noise], 2).flatten(1, 2)
         paths = Paths(env, env.path(0, start.repeat_interleave(2, 0), mirrored))
-        obs, option_move = paths.before, paths.obs.european.diff(dim=0)
-        cost = env.config.cost * obs.worth
-        columns = obs.delta, policy.scale(obs), option_move, paths.move, paths.share_surprise, cost
+        obs, option_move = paths.before, paths.obs.owed.diff(dim=0)
+        cost, offset = obs.while_open(env.config.cost * obs.worth), obs.with_offset(0 * obs.delta)
+        moves = option_move, paths.move, paths.share_surprise
+        columns = obs.delta, policy.scale(obs), *moves, cost, offset
         return [obs.features, *(column[..., None] for column in columns)]
 
     together = 2 * env.block // (pairs * env.steps * env.noises)

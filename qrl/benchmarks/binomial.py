@@ -123,7 +123,7 @@ def extrapolated(options: Sequence[Vanilla], levels: int) -> list[tuple[float, f
 
 
 def _limit(option: Vanilla, values: Sequence[float], sizes: Sequence[int]) -> tuple[float, float]:
-    """From the values of holding on a fine and a coarse tree, which have so many pairs of levels."""
+    """From the values of holding on a fine and a coarse tree, of so many pairs of levels."""
     fine, coarse = values
     if not sizes[0]:
         return max(option.floor, fine), 0.0

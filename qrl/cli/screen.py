@@ -16,6 +16,7 @@ from qrl.results.watching import Watcher
 
 STAGES = {
     "critic": "Fitting the control",
+    "value": "Learning the value",
     "train": "Learning",
     "evaluate": "Valuing on fresh paths",
     "bound": "Finding the dual bound",
@@ -80,7 +81,7 @@ class Screen(Watcher):
         self._clear()
         self.jobs, self._began, self._reported = self.jobs + 1, 0.0, 0.0
         self.failures += bool(result.breach or not result.ok)
-        book = result.ok and bool(result.config.get("book"))
+        book = result.ok and bool(result.config.get("book")) and not result.hedges
         if self.json and not (book and self.rows):
             print(result.to_json(), file=self.out.file, flush=True)
         if not result.ok:

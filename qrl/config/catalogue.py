@@ -13,8 +13,8 @@ VIEWS = {
     "amounts": "continuous actions",
     "table": "a few actions, and a state small enough for a table (one asset, at a constant vol)",
     "stopping": "an option to exercise",
-    "quadratic": "the qlbs objective",
-    "log": "the qlbs objective, and for env.hedge=drift a constant vol",
+    "quadratic": "the qlbs objective and a sold European option",
+    "log": "the qlbs objective, a sold European option, and for env.hedge=drift a constant vol",
     "paths": "an option to hedge, with env.hedge=risk",
     "delta": "an option to hedge",
     "schedule": "shares to sell",
@@ -63,7 +63,7 @@ def _problem(folder: str, about: str, rule: str) -> Entry:
 ENVS = {
     "american": _problem("exercise", "when to exercise an option", "Hold"),
     "hedging": _problem(
-        "hedging", "what to ask for a European option, and how to hedge it", "Delta"
+        "hedging", "what to ask for an option or a book, and how to hedge it", "Delta"
     ),
     "trading": _problem("trading", "what position to hold", "Flat"),
     "execution": _problem("execution", "how fast to sell a block of shares", "Twap"),
@@ -113,7 +113,7 @@ AGENTS = {
             agents.AgentConfig,
             "problems.hedging.rules",
             "delta",
-            "rule: Black-Scholes delta",
+            "rule: hold delta",
         ),
         (
             "whalley_wilmott",

@@ -189,10 +189,17 @@ class JobConfig(TrainSpec):
         self._check_sheet_keys()
         if self.trained_on and self.trained_on.name == "history":
             raise BadInput("trained_on is for a model. For a history, train there and use run=.")
-        if self.now and self.book:
-            raise BadInput("the now keys are for one option, and not for a book.")
-        if self.book and (self.run or self.simulator.name == "history"):
+        if self.now and self.prices_book:
+            raise BadInput(
+                "the now keys are for one contract or for a hedge, and not for pricing a book."
+            )
+        if (self.prices_book and self.run) or (self.book and self.simulator.name == "history"):
             raise BadInput("a book is learned afresh under a model: without run= or a history.")
+
+    @property
+    def prices_book(self) -> bool:
+        """Whether it prices a book row by row. A hedged book is one problem, with one policy."""
+        return bool(self.book) and self.env.name == "american"
 
     @property
     def typed(self) -> tuple[str, ...]:
@@ -206,6 +213,8 @@ class JobConfig(TrainSpec):
             raise BadInput("env.sheet is filled in from contract=, so give that and not env.sheet.")
         given = [f"terms.{name}" for name in self.terms if not self.book]
         given += ["preview"] * bool(self.preview) + [f"now.memory.{x}" for x in self.now.memory]
+        if self.preview and self.env.name != "american":
+            raise BadInput("preview=true is for env=american.")
         if given and not sheet:
             raise BadInput(f"{given[0]} goes with contract=FILE, and there is none.")
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from qrl.config.envs import MOST_STEPS, EnvConfig
 from qrl.config.fields import Choice, checked, count, number
@@ -55,7 +55,15 @@ class Schedule(NamedTuple):
 @dataclass(frozen=True)
 class OptionConfig(EnvConfig[Market]):
     takes = "prices"
-    fixed = ("payoff", "maturity", "steps", "shaping", "exercise", "dates", "lockout")
+    fixed: ClassVar[tuple[str, ...]] = (
+        "payoff",
+        "maturity",
+        "steps",
+        "shaping",
+        "exercise",
+        "dates",
+        "lockout",
+    )
 
     payoff: str = checked(Choice(PAYOFFS))
     strike: float = number(SMALLEST_PRICE, LARGEST_PRICE, optional=True)

@@ -87,7 +87,6 @@ class PathDependent(Contract):
         return self.path(0, start, noise.to(device)).packed
 
     def with_memory(self, market: State) -> State:
-        """These states of the market, with the contract as it is today."""
         own = self.initial.packed[0, market.packed.shape[-1] :].to(market.packed.dtype)
         parts = [market.packed, own.expand(*market.packed.shape[:-1], -1)]
         return self.initial.like(torch.cat(parts, -1))

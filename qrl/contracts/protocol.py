@@ -5,7 +5,7 @@ the issuer they are minus the holder's.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Generic, Self, TypeVar
@@ -117,6 +117,10 @@ class Contract(ABC):
     def today(self, state: State) -> tuple[Tensor, Tensor]:
         """The payoff and the control in this state today, in double precision."""
 
+    def with_memory(self, market: State) -> State:
+        """These states of the market, with the contract as it is today."""
+        return market
+
     def exploring_starts(self, paths: int, rng: Generator) -> State:
         return self.market.exploring_starts(paths, EXPLORING_SPREAD * self.width, rng)
 
@@ -168,6 +172,26 @@ class Contract(ABC):
 
 def next_dates(t: Dates) -> Dates:
     return slice(t.start + 1, t.stop + 1) if isinstance(t, slice) else t + 1
+
+
+def date_by_date(
+    step: Callable[[int, Tensor, Tensor], Tensor],
+    t: Dates,
+    state: Tensor,
+    noise: Tensor,
+    steps: int,
+) -> Tensor:
+    """The next states, where steps differ in what happens in them and so each is taken alone."""
+    if isinstance(t, int):
+        return step(t, state, noise)
+    if isinstance(t, slice):
+        dated = zip(range(steps)[t], state.unbind(-3), noise.unbind(-3), strict=True)
+        after = [step(*each).movedim(-1, 0).unsqueeze(-2) for each in dated]
+        return (after[0] if len(after) == 1 else torch.cat(after, -2)).movedim(0, -1)
+    packed = torch.empty_like(state)
+    for date in t.unique().tolist():
+        packed[t == date] = step(date, state[t == date], noise[t == date])
+    return packed
 
 
 AnyContract = TypeVar("AnyContract", bound=Contract, covariant=True)

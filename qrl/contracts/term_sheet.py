@@ -13,7 +13,7 @@ from qrl.config.options import OptionConfig
 from qrl.contracts.cash_dividends import ex_dividend
 from qrl.contracts.formula_values import Tables, Values
 from qrl.contracts.path_dependent import ENDED, PAID, PathDependent, PathObservation
-from qrl.contracts.protocol import Dates, Timeline
+from qrl.contracts.protocol import Dates, Timeline, date_by_date
 from qrl.contracts.sheet_inputs import SheetInputs
 from qrl.numerics.bridge import cosine_basis
 from qrl.simulators.protocol import Simulator, double
@@ -148,24 +148,20 @@ class SheetContract(PathDependent):
         return sum(each.traits.width for each in self.sheet.memory.values()) + 2
 
     def advance(self, t: Dates, state: State, noise: Tensor) -> State:
-        if isinstance(t, int):
-            return state.like(self._step(t, state.packed, noise))
-        # Steps differ in what happens in them, so each is taken alone.
-        if isinstance(t, slice):
-            steps = zip(
-                range(self.steps)[t], state.packed.unbind(-3), noise.unbind(-3), strict=True
-            )
-            after = [self._step(*step).movedim(-1, 0).unsqueeze(-2) for step in steps]
-            return state.like(
-                (after[0] if len(after) == 1 else torch.cat(after, -2)).movedim(0, -1)
-            )
-        packed = torch.empty_like(state.packed)
-        for step in t.unique().tolist():
-            packed[t == step] = self._step(step, state.packed[t == step], noise[t == step])
-        return state.like(packed)
+        return state.like(date_by_date(self._step, t, state.packed, noise, self.steps))
+
+    def arrive(self, t: int, before: Tensor, moved: Tensor) -> Tensor:
+        """The state at date t, where a step is one date and the market is that of `moved`."""
+        market, ledger = self.market.initial.like(moved[..., : self.factors]), self._ledger(before)
+        if (date := self.dates.own[t]) is not None:
+            self.settle(date, self.all_times[t], market, ledger)
+        return self._packed(market, ledger)
+
+    def _ledger(self, state: Tensor) -> Ledger:
+        return Ledger(self._memory(state), torch.zeros_like(state[..., -1:]), state[..., -1:])
 
     def _step(self, t: int, state: Tensor, noise: Tensor) -> Tensor:
-        ledger = Ledger(self._memory(state), torch.zeros_like(state[..., -1:]), state[..., -1:])
+        ledger = self._ledger(state)
         ((_, market),) = deque(self.through(t, state, noise, ledger), maxlen=1)
         return self._packed(market, ledger)
 

@@ -37,6 +37,19 @@ class HedgingObservation(OptionObservation):
         self.env = env
 
     @cached_property
+    def owed(self) -> Tensor:
+        """About the value of all that the hedger pays, in the end. At expiry it is just that."""
+        return self.european
+
+    def while_open(self, amounts: Tensor) -> Tensor:
+        """Zero where nothing is left to hedge."""
+        return amounts
+
+    def with_offset(self, shares: Tensor, sign: int = 1) -> Tensor:
+        """Positions as the sum of all the trades that were paid for, or with a sign of -1, back."""
+        return shares
+
+    @cached_property
     def d1(self) -> Tensor:
         option = self.contract
         return standardised(self.level, self.variance, option.rate_time, option.yield_time[self.t])
@@ -71,7 +84,10 @@ class Hedging(ContractPaths[HedgingObservation]):
 
     contract: Option
     config: Objective
-    risk_aversion: float  # for each unit of the strike
+    size = 1.0  # the shares in a position of 1. Amounts are in strikes times this.
+    held = 0.0  # the position that it starts from
+    unseen = 0.0  # about how much the ask is out by, where the exercise of a right is learned
+    risk_aversion: float  # for each unit of the amounts
     retained: Tensor  # how much of a share is left at expiry, once its yield is paid out
     excess_growth: Tensor  # of a share over each step, with its yield and less interest, in the log
     weight: Tensor  # of each step's variance in the qlbs ask
@@ -87,6 +103,10 @@ class Hedging(ContractPaths[HedgingObservation]):
     @abstractmethod
     def mean_move(self, obs: HedgingObservation) -> Tensor:
         """The mean of that, given the state at the step's start."""
+
+    def seen_from(self, source: "Hedging", first: int, states: Tensor) -> Tensor:
+        """States of another env at a run of dates, as a policy of this one sees them."""
+        return self.adopt(states, source.contract)
 
 
 def taper(worth: Tensor, knee: float) -> Tensor:
@@ -134,23 +154,30 @@ class Paths:
 
     @cached_property
     def move(self) -> Tensor:
-        return self.env.move(self.before.t, self.obs.worth[:-1], self.obs.worth[1:])
+        worth = self.obs.worth
+        return self.before.while_open(self.env.move(self.before.t, worth[:-1], worth[1:]))
 
     @cached_property
     def share_surprise(self) -> Tensor:
-        return self.move - self.env.mean_move(self.before)
+        return self.move - self.before.while_open(self.env.mean_move(self.before))
 
     @cached_property
     def option_surprise(self) -> Tensor:
         """A change with mean zero that is close to that in the option's value."""
         env, before = self.env, self.before
-        if not env.contract.lognormal:
+        if not env.market.lognormal:
             return before.delta * self.share_surprise
+        if not env.contract.lognormal:  # then to second order, as the surprise's variance is known
+            steps = env.market.variance(env.times[:-1], env.contract.dt, env.market.initial)[..., 0]
+            variance = before.worth**2 * (steps.expm1() * (2 * env.excess_growth).exp()).float()
+            bend = before.gamma / (2 * before.discount) * (self.share_surprise**2 - variance)
+            return torch.addcmul(bend, before.delta, self.share_surprise)
         drifted = before.level + env.excess_growth.float()
         return self.obs.european[1:] - before.european_at(drifted)
 
     def trades(self, positions: Tensor) -> Tensor:
-        return positions.diff(dim=0, prepend=torch.zeros_like(positions[:1]))
+        bought = self.before.with_offset(positions)
+        return self.before.while_open(bought.diff(dim=0, prepend=torch.zeros_like(bought[:1])))
 
     def costs(self, positions: Tensor) -> Tensor:
         return self.trades(positions).abs_().mul_(self.before.worth).mul_(self.env.config.cost)
@@ -161,7 +188,7 @@ class Paths:
 
     def errors(self, positions: Tensor) -> Tensor:
         """The local error of each step: the change in the option's value, less the shares' gain."""
-        return self.obs.european.diff(dim=0).addcmul_(positions, self.move, value=-1)
+        return self.obs.owed.diff(dim=0).addcmul_(positions, self.move, value=-1)
 
     def control_variate(self, positions: Tensor) -> Tensor:
         """Each step's part of the loss that has mean zero, whatever the positions."""
@@ -179,6 +206,9 @@ class HedgeView(Protocol):
 
 
 def hedge_of(view: HedgeView, policy: HedgingPolicy, paths: Paths) -> Tensor:
-    """A policy's positions from a flat start. It sees the states as its own env would."""
-    states = view.hedging.adopt(paths.states[:-1], paths.env.contract)
-    return view.positions(policy, slice(0, len(states)), states, torch.zeros_like(states[0, :, 0]))
+    """A policy's positions from the start. It sees the states as its own env would."""
+    own, env = view.hedging, paths.env
+    states = own.seen_from(env, 0, paths.states[:-1])
+    held = torch.full_like(states[0, :, 0], env.held * env.size / own.size)
+    positions = view.positions(policy, slice(0, len(states)), states, held)
+    return positions if own.size == env.size else positions * (own.size / env.size)

@@ -75,9 +75,9 @@ class Sequential(ABC):
     jumps = False  # whether the state makes random jumps, which a sample may never meet
     negligible = 0.0  # an amount too small to tell from zero
 
-    def __init__(self, problem: Problem, device: torch.device) -> None:
+    def __init__(self, problem: Problem, device: torch.device, steps: int = 0) -> None:
         self.problem, self.config, self.device = problem, problem.env, device
-        self.steps: int = problem.env.steps
+        self.steps: int = steps or problem.env.steps
         self.shaping: bool = problem.env.shaping
         self.left = torch.arange(self.steps, -1, -1, device=device).float()[:, None]
         self.clock = self.left / self.steps

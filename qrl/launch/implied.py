@@ -35,6 +35,9 @@ def default_agent(config: DictConfig) -> str:
     agent = unresolved["agent"] if isinstance(unresolved.get("agent"), dict) else {}
     if agent.get("name"):
         return str(agent["name"])
+    hedged = isinstance(env := unresolved.get("env"), dict) and env.get("name") == "hedging"
+    if hedged and (unresolved.get("book") or unresolved.get("contract")):
+        return "deep_hedging"
     if unresolved.get("book"):
         return "lsm"
     if unresolved.get("contract"):

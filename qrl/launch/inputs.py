@@ -58,10 +58,14 @@ def checked(values: dict[str, Any]) -> JobConfig:
         config = replace(config, agent=replace(config.agent, recorded=log))
     if saved and config.now:
         saved.refuse_other_problem(config)
-    if config.book:
+    if config.book and getattr(config.env, "legs", None) is None:  # or a run folder holds it
         from qrl.launch.book_sheets import book_of
 
         config = replace(config, contracts=book_of(config))
+        if config.env.name == "hedging":
+            from qrl.problems.hedging.books import hedged_book
+
+            config = hedged_book(config, config.contracts)
     return config
 
 
@@ -94,7 +98,7 @@ def _from_log(log: Any, env: dict[str, Any], market: dict[str, Any]) -> None:
         raise BadInput("with agent.log the prices come from the log, so leave simulator=gbm.")
     if market.get("term_vols"):
         raise BadInput("with agent.log the vol comes from the log, so leave simulator.term_vols.")
-    _fill(env, steps=len(log.positions))
+    _fill(env, steps=len(log.positions), maturity=1.0)
     if env["steps"] != len(log.positions):
         raise BadInput(
             f"env.steps is {env['steps']}, but each path of agent.log has "

@@ -96,7 +96,7 @@ def saved_config(folder: Path) -> Values:
     """The checked config of a run that left a policy."""
     if not (result := read_result(folder)).ok:
         raise BadInput(f"the run in {folder} failed, so it has no policy: {result.error}")
-    if (saved := read_config(folder)).get("book"):
+    if (saved := read_config(folder)).get("book") and not result.hedges:
         raise BadInput(f"the run in {folder} priced a book, which keeps no policy.")
     with reading(folder / CONFIG):
         saved = plain(parse(JobConfig, saved))

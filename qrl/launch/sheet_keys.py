@@ -21,13 +21,14 @@ REPLACED = {"payoff": "put", "exercise": "dates"} | dict.fromkeys(
 def attach_sheet(values: dict[str, Any], files: FilesConfig) -> None:
     """Values that come from a run folder keep the text that it has, whatever became of the file."""
     env, contract = values.get("env"), Text().read("contract", values["contract"])
-    if not isinstance(env, dict) or env.get("name") != "american":
-        raise BadInput("contract is for env=american.")
+    if not isinstance(env, dict) or env.get("name") not in ("american", "hedging"):
+        raise BadInput("contract is for env=american or hedging.")
     if isinstance(saved := env.get("sheet"), dict):
         text = saved.get("text")
     else:
         for key, default in REPLACED.items():
-            if env.get(key) not in (None, default):
+            hedges_on = key == "steps" and env["name"] == "hedging"
+            if env.get(key) not in (None, default) and not hedges_on:
                 raise not_with_a_sheet(f"env.{key}")
         text, env["payoff"] = text_of(contract), None
     env["sheet"] = {

@@ -5,11 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import JobConfig, Problem
 from qrl.config.options import OptionConfig
 from qrl.config.simulators import Market
 from qrl.contracts.option import Option
-from qrl.envs.contract_paths import ContractPaths, market_of
+from qrl.envs.contract_paths import ContractPaths
 from qrl.errors import BadInput
 
 REACH = 3.5  # deviations of the training paths, beyond which a policy has seen next to none
@@ -24,8 +25,9 @@ def state_now(
         raise BadInput(f"the now keys cannot describe the memory of env.payoff={contract.payoff}.")
     left, market = market_now(config, problem)
     t, spots = int((option.left[: -1 if left else None, 0] - left).abs().argmin()), market.spots
-    there = Problem(contract, market)
-    state = market_of(there, env.device).initial.packed.float()
+    model, dates = SIMULATORS[market.name].load(), contract.market_dates(problem.simulator)
+    there = model.build(market, contract.strike, dates, env.device).initial
+    state = option.with_memory(there).packed.float()
     centre, reach = float(option.centre[t]), REACH * float(option.spread[t])
     # The largest of many prices drifts up from where any one of them is expected.
     above = reach * (1 + (len(spots) > 1))

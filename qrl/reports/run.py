@@ -38,6 +38,8 @@ METRICS = {
     "early_exercise_probability": ("Chance of early exercise", SHARE),
     "mean_exercise_time": ("Mean time of exercise, if any", PLAIN),
     "black_scholes": ("Black-Scholes", MONEY),
+    "risk_neutral": ("Risk-neutral value, by a tree", MONEY),
+    "exercise_error": ("Allowed for the learned exercise", MONEY),
     "q_price": ("Price by the Q-function", MONEY),
     "mean_cost": ("Mean cost", MONEY),
     "trading_costs": ("Of which, costs of trading", MONEY),
@@ -155,7 +157,10 @@ def describe(result: Result) -> str:
     values = flatten(result.config)
     hidden = {"steps", "shaping", "days_a_year"}
     hidden |= {flat for key, flat in FLAT_KEYS.items() if values.get(f"simulator.{key}")}
-    if values.get("env.exercise") != "european":
+    hidden |= {"legs", "sheet"} | (
+        {"strike"} if values.get("book") or values.get("contract") else set()
+    )
+    if values.get("env.exercise") != ("dates" if result.env == "hedging" else "european"):
         hidden.add("exercise")
     if values.get("simulator.assets") == 1:
         hidden |= {"assets", "correlation"}
@@ -173,9 +178,12 @@ def describe(result: Result) -> str:
             and value is not None
         )
 
+    parts = [f"{result.env}: {keys('env')}", f"{result.simulator}: {keys('simulator')}"]
+    if book := values.get("book"):
+        return "; ".join([str(book), *parts])
     if contract := values.get("contract"):
-        return f"{contract}: {keys('terms') or 'no terms'}; {result.simulator}: {keys('simulator')}"
-    return f"{result.env}: {keys('env')}; {result.simulator}: {keys('simulator')}"
+        parts = [f"{contract}: {keys('terms') or 'no terms'}", *parts[result.env != "hedging" :]]
+    return "; ".join(parts)
 
 
 def _brief(name: str, value: object) -> str:

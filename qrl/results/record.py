@@ -57,6 +57,10 @@ class Result:
     def ok(self) -> bool:
         return self.status == "ok"
 
+    @property
+    def hedges(self) -> bool:
+        return self.env == "hedging"
+
     def within(self, max_gap: float | None) -> "Result":
         """This result, in breach if its value is further than that from its benchmark."""
         if max_gap is None or self.value is None or self.breach:

@@ -36,9 +36,9 @@ class Job:
     ) -> None:
         self.config, self.folder, self.threads = config, folder, config.device.threads or threads
         runner = ENVS[config.env.name].runner
-        if config.book:
+        if config.prices_book:
             runner = "qrl.problems.exercise.books.runner:BookRunner"
-        elif config.contract:
+        elif config.contract and config.env.name == "american":
             runner = "qrl.problems.exercise.sheets.runner:SheetRunner"
         with self._working():
             self.context = RunContext(config, folder, watcher, turn)
@@ -60,7 +60,7 @@ class Job:
         result = with_hyperparameters(result, config.agent, context.agent)
         if config.run:
             result = replace(result, chosen=read_result(Path(config.run)).chosen)
-        if not config.book:
+        if not config.prices_book:
             result = result.within(config.eval.max_gap)
             write(folder / CURVE, curve_table(context.curve).csv())
             if plots or config.report:

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -34,10 +35,11 @@ class SheetDates:
     stops: list[int]  # those that steps begin and end on
 
     @classmethod
-    def of(cls, sheet: TermSheet, market: Market) -> "SheetDates":
+    def of(cls, sheet: TermSheet, market: Market, every: Sequence[float] = ()) -> "SheetDates":
+        """Given `every`, those times are added, and each date is a step of its own."""
         maturity, cash = sheet.times[-1], {pair[0]: pair[1] for pair in market.payouts}
         dated: dict[float, int | None] = {time: own for own, time in enumerate(sheet.times)}
-        added = _even_dates(sheet, market) if market.even_dates else []
+        added = _even_dates(sheet, market) if market.even_dates else every
         drops: dict[float, float] = {}
         for time in (*added, *(time for time in cash if time < maturity - SAME_TIME)):
             same = sheet.times[
@@ -52,7 +54,7 @@ class SheetDates:
                 f"its dates times the assets come to {size:,}, and the limit is {MOST_NUMBERS:,}."
             )
         decided = (at for at, date in enumerate(own) if date and sheet.decisions[date])
-        stops = _balanced(sorted({0, *decided, len(times) - 1}))
+        stops = [*range(len(times))] if every else _balanced(sorted({0, *decided, len(times) - 1}))
         if sheet.decisions[1:].sum() > MOST_STEPS:
             raise sheet.source.refusal(
                 f"its rights have {sheet.decisions[1:].sum():,} dates, and the limit is "

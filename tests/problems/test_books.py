@@ -148,3 +148,73 @@ def test_a_batch_has_each_rows_own_greeks(file):
 def test_a_book_takes_another_agent_or_continuous_exercise(file, setting):
     for row in rows(file(CLEAN + "C,put,36,40,0.5,0.06,0,0.2,1\n"), *setting.split()):
         assert abs(row.value - row.benchmark.value) < 1e-4 * row.config["env"]["strike"]
+
+
+DESK = Path(__file__).parents[1] / "desk_files"
+TODAY = ("simulator.rate=0.04", "simulator.dividend=0")
+
+
+def lines_of(total, name):
+    return list(csv.DictReader(Path(total.run_dir, name).read_text().splitlines()))
+
+
+def test_a_bought_and_a_sold_call_cancel_exactly():
+    market = ("as_of=2025-04-01", "simulator.spot=51.2", "simulator.vol=0.3", *TODAY)
+    total = qrl.price(f"book={DESK / 'side_unsigned.csv'}", *market)
+    assert (total.value, total.stderr) == (40 * 51.2, 0)
+
+
+def test_positions_add_up_each_underlying_and_the_screen_fits_100_columns(cli):
+    book = f"book={DESK / 'multiplier_and_style.csv'}"
+    done = cli("price", book, "as_of=2027-01-04", *TODAY, "greeks=true", "hydra.run.dir=out")
+    assert max(map(len, done.stdout.splitlines())) <= 100
+    assert "vega/pt" in done.stdout and "theta/day" in done.stdout
+    total = qrl.Result.from_json(Path("out/result.json").read_text())
+    put, call, _, european, shares = qrl.rows(total)
+    assert european.metrics["implied_vol"] == pytest.approx(0.1811, abs=1e-4)
+    first, *others = lines_of(total, "positions.csv")
+    assert [line["underlying"] for line in others] == ["QQB", "QQX"]
+    for name in ("delta", "gamma", "vega", "theta", "rho"):
+        held = -1000 * put.metrics[name] + 500 * call.metrics[name] + 300 * shares.metrics[name]
+        assert float(first[name]) == pytest.approx(held)
+    assert float(first["shares_to_trade"]) == -float(first["delta"])
+
+
+def test_an_underlying_with_a_failed_row_gets_no_trade(file):
+    text = f"{HEADER},ticker\nA,put,36,40,1,0,0,0.2,X\nB,put,36,-4,1,0,0,0.2,X\n"
+    (line,) = lines_of(qrl.price(f"book={file(text)}", "greeks=true"), "positions.csv")
+    assert line["shares_to_trade"] == line["value"] == "" and "no price" in line["error"]
+
+
+@pytest.mark.parametrize(
+    "market",
+    [
+        "simulator=heston simulator.rate=0.03 simulator.v0=0.09 effort=0.3",
+        "simulator.zero_rates=[[0.1,0.01],[1,0.06]] simulator.term_vols=[[0.1,0.3],[1,0.2]]",
+    ],
+)
+def test_a_row_under_another_model_or_curves_is_its_own_single_run(file, price, market):
+    keys = f"{market} simulator.spot=100 simulator.dividend=0 env.steps=4"
+    (row,) = rows(file("type,strike,t\nput,105,0.5\n"), *keys.split())
+    alone = price(f"{keys} env.strike=105 env.maturity=0.5 agent=lsm eval.paths=64")
+    assert holds(row, alone.benchmark.value, alone.benchmark.error)
+
+
+def test_a_row_may_name_a_sheet_and_its_terms(file, price):
+    text = "contract,type,barrier,strike,t,qty\nknock_out_put,,105,,,2\n,put,,100,1,1\n"
+    market = "simulator.spot=100 simulator.vol=0.2 simulator.rate=0.05 simulator.dividend=0"
+    sheet, put = rows(file(text), *market.split(), "terms.steps=5")
+    alone = price("contract=knock_out_put terms.barrier=105 terms.steps=5")
+    assert holds(sheet, alone.value, 3 * alone.stderr) and sheet.value < put.value - 1
+
+
+def test_a_long_books_quick_passes_keep_the_promise(file):
+    for row in rows(file(random_book(random.Random(2), 120))):
+        assert holds(row, row.benchmark.value, row.benchmark.error)
+        assert abs(row.value - row.benchmark.value) < 1e-4 * row.config["env"]["strike"]
+
+
+def test_a_sweep_shows_the_greeks():
+    table = qrl.compare("agent=lsm", "env.steps=4", "greeks=true", "simulator.vol=0.2,0.3").table
+    vegas = [row["vega"] for row in table.record()["rows"]]
+    assert vegas == pytest.approx([37.5, 38], abs=1)

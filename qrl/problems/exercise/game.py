@@ -24,9 +24,8 @@ class StoppingGame(Sequential):
         env: ContractPaths[ContractObservation[Contract]],
         unit: float,
     ) -> None:
-        super().__init__(problem, env.device)
-        self.env, self.steps, self.unit = env, env.steps, unit
-        self.left = torch.arange(self.steps, -1, -1, device=env.device).float()[:, None]
+        super().__init__(problem, env.device, env.steps)
+        self.env, self.unit = env, unit
 
     def draw(self, paths: int, rng: Generator, training: bool) -> tuple[Tensor, Tensor]:
         market = self.env.exploring_starts(paths, rng) if training else self.env.start(paths)

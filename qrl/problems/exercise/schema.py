@@ -233,7 +233,7 @@ class SheetConfig(ExerciseConfig):
     def read(self, market: Market) -> tuple[TermSheet, SheetDates]:
         assert self.sheet
         sheet = read_sheet(self.sheet, market.spots)
-        return sheet, SheetDates.of(sheet, market)
+        return sheet, SheetDates.of(sheet, market, self.dates or ())
 
     def price_unit(self, market: Market) -> float:
         return self.read(market)[0].price_unit

@@ -22,10 +22,23 @@ SAME_DATE = 1e-3  # a difference in the time left, as a share of it, that change
 def position_of(
     learned: TrainedHedger, env: HedgingEnv, t: int, state: Tensor, held: float
 ) -> float:
-    """What the policy holds at one of its dates, in one state of `env`."""
-    view = learned.env
-    state = view.hedging.adopt(state, env.contract)[None]
-    return float(view.positions(learned.policy, slice(t, t + 1), state, state.new_full((1,), held)))
+    """The shares that the policy holds at one of its dates, in one state of `env`."""
+    view, size = learned.env, learned.env.hedging.size
+    state = view.hedging.seen_from(env, t, state[None])
+    before = state.new_full((1,), held / size)
+    return size * float(view.positions(learned.policy, slice(t, t + 1), state, before))
+
+
+def order_of(position: float, held: float, size: float) -> tuple[dict[str, float], str]:
+    """The metrics of a trade from `held` shares to `position`, and the trade in words."""
+    # Inside its band the policy keeps what is held, which single precision must not blur.
+    if abs(position - held) <= 2**-21 * max(abs(held), size):
+        position = held
+    trade, order = position - held, "do not trade"
+    if trade:
+        order = f"{'buy' if trade > 0 else 'sell'} {abs(trade):,.6g} shares"
+    metrics = {"shares_to_trade": trade, "shares_to_hold": position}
+    return metrics, f"the policy says: {order}, to hold {position:,.6g}"
 
 
 class Advice:
@@ -113,19 +126,11 @@ class Advice:
         """The metrics, and a note that says the same."""
         shares, options = self.now.shares or 0.0, self.now.options or 1.0
         position = self._position(learned, shares / options) * options
-        # Inside its band the policy keeps what is held, which single precision must not blur.
-        if abs(position - shares) <= 2**-22 * max(abs(shares), options):
-            position = shares
-        trade, order = position - shares, "do not trade"
-        if trade:
-            order = f"{'buy' if trade > 0 else 'sell'} {abs(trade):,.6g} shares"
-        note = (
-            f"With {self.left:.4g} years left, the policy says: {order}, to hold "
-            f"{position:,.6g} against {options:,.6g} options sold."
-        )
+        metrics, order = order_of(position, shares, options)
+        note = f"With {self.left:.4g} years left, {order} against {options:,.6g} options sold."
         if not self.on_date:
             note += (
                 " That is delta at this time, plus the policy's distance from delta at its nearest "
                 f"date ({self.dated:.4g} years left) and the same standardised moneyness."
             )
-        return {"shares_to_trade": trade, "shares_to_hold": position}, note
+        return metrics, note

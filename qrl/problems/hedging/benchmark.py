@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from qrl.benchmarks.binomial import Array, Vanilla, european
+from qrl.benchmarks.binomial import Array, Vanilla, european, exercise_region, tree_value
 from qrl.benchmarks.lattices import Chain, Lattice, Normal, prices
+from qrl.config.job import Problem
 from qrl.config.price_models import GbmConfig, MarkovChainConfig
 from qrl.config.simulators import Market
 from qrl.numerics.payoff import payoff
@@ -31,8 +32,39 @@ def black_scholes(problem: HedgingProblem) -> float:
 
 @lru_cache(maxsize=64)
 def reference(problem: HedgingProblem) -> Reference:
+    """Several of one option are so many times one, hedged with that much more aversion."""
+    contract, legs = problem.env, problem.env.holdings
+    if len(legs) != 1 or legs[0].sheet or contract.shares:
+        return Reference(why="the grid takes one put or call, and no shares to start from")
+    size, leg = abs(legs[0].units), legs[0]
+    own = {key: getattr(leg, key) for key in ("payoff", "strike", "maturity", "exercise")}
+    own |= {"side": "sold" if leg.units < 0 else "bought", "legs": None}
+    one = replace(contract, **own, risk_aversion=contract.risk_aversion * size)
+    if one.maturity != contract.maturity:
+        return Reference(why="the grid takes even dates")
+    known = _of_one_option(Problem(one, problem.simulator))
+    if size == 1:
+        return known
+    beside = {name: size * value for name, value in known.beside.items()}
+    band = known.policy and (known.policy[0], size * known.policy[1], size * known.policy[2])
+    return replace(
+        known, value=size * known.value, error=size * known.error, beside=beside, policy=band
+    )
+
+
+def _risk_neutral(contract: HedgingConfig, market: Market) -> Vanilla:
+    early = [contract.exercise == "dates"] * contract.steps
+    return replace(Vanilla.of(contract, market), exercisable=[*early, True])
+
+
+def _of_one_option(problem: HedgingProblem) -> Reference:
     contract, market = problem.env, problem.simulator
-    beside = {"black_scholes": black_scholes(problem)}
+    beside = {"black_scholes": black_scholes(problem)} if contract.sold_european else {}
+    if not contract.sold_european and isinstance(market, GbmConfig):
+        value = tree_value(_risk_neutral(contract, market)) * contract.strike
+        beside["risk_neutral"] = -value if contract.side == "bought" else value
+    if contract.objective == "qlbs" and not contract.sold_european:
+        return Reference(beside=beside, why="the qlbs recursion is for a sold European option")
     if contract.objective == "qlbs" and isinstance(market, MarkovChainConfig):
         own = _qlbs(contract, market, Chain(contract, market))
         return Reference("value_iteration", own.pop("value"), 0.0, beside, own, optimal=False)
@@ -151,7 +183,10 @@ def _entropic(
     scale = math.exp(min(2.5 * vol * contract.maturity**0.5, 2)) / (aversion * vol**2 * spot)
     bets = [scale * _excess_return(market, *step) / (step[1] - step[0]) for step in pairwise(times)]
     short, long = min(*bets, 0), max(*bets, 0)
-    most = contract.sign * max(math.exp(-market.integrated_yield(t, times[-1])) for t in times)
+    side = -1 if contract.side == "bought" else 1
+    most = (
+        side * contract.sign * max(math.exp(-market.integrated_yield(t, times[-1])) for t in times)
+    )
     low, high = min(most, 0) + short, max(most, 0) + long
     spacing = (high - low) / positions
     if wider:
@@ -164,7 +199,10 @@ def _entropic(
     # The payoff is averaged over each cell, so that its corner makes a smooth error.
     cell = np.exp((lattice.grid[1] - lattice.grid[0]) * (np.arange(16) - 7.5) / 16)
     last = prices(contract, market, lattice, contract.steps)[:, None] * cell
-    owed = payoff(contract.sign, last).mean(1) * discounts[-1]
+    owed = side * payoff(contract.sign, last).mean(1) * discounts[-1]
+    regions = (
+        exercise_region(_risk_neutral(contract, market)) if contract.exercise == "dates" else []
+    )
     risk, count = np.repeat(owed[:, None], len(held), 1), len(lattice.grid)
     for t in reversed(range(contract.steps)):
         (_, c), price = steps[t], prices(contract, market, lattice, t)
@@ -180,6 +218,11 @@ def _entropic(
         buying, selling = kept + contract.cost * stake, kept - contract.cost * stake
         up = np.minimum.accumulate(buying[:, ::-1], 1)[:, ::-1] - contract.cost * stake
         risk = np.minimum(up, np.minimum.accumulate(selling, 1) + contract.cost * stake)
+        if regions:
+            # The share of each cell in which the holder exercises. Today's price is known exactly.
+            levels = np.log(price[:, None] * (cell if t else np.ones(1)))
+            stops = np.interp(levels, regions[t][0], regions[t][1]).round().mean(1)[:, None]
+            risk += stops * (side * discounts[t] * payoff(contract.sign, price)[:, None] - risk)
         if t == contract.steps // 2:
             band = price * contract.strike, held[buying.argmin(1)], held[selling.argmin(1)]
     return float(risk[count // 2, flat]) * contract.strike, band

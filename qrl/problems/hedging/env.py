@@ -5,6 +5,8 @@ move = D' S' exp(q dt) - D S, and a trade costs cost * D S |change in the positi
 loss is the payoff plus the costs, less the gains.
 """
 
+from pkgutil import resolve_name
+
 import torch
 from torch import Tensor
 
@@ -14,10 +16,12 @@ from qrl.envs.contract_paths import market_of
 from qrl.envs.hedging import Hedger, Hedging, HedgingObservation, HedgingPolicy, follow
 from qrl.problems.hedging.game import HedgingGame
 from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
+from qrl.simulators.protocol import Simulator
 
 # Learned positions close in on their starting rule above this multiple of the spot or the strike.
 # A lower one would bend ordinary hedges; a higher one leaves more to rare, huge prices.
 TAPER_FROM = 2.0
+PORTFOLIO_ENV = "qrl.problems.hedging.portfolio_env:PortfolioEnv"  # its subclass for all else
 
 
 class HedgingEnv(Hedging):
@@ -27,9 +31,10 @@ class HedgingEnv(Hedging):
     def __init__(self, problem: HedgingProblem, device: torch.device) -> None:
         self.problem, self.config, market = problem, problem.env, market_of(problem, device)
         config, schedule = self.config, self.config.schedule(problem.simulator)
-        option = Option(config, market, Timeline.of([schedule], [config.strike], device), False)
+        option = self._owed(market, Timeline.of([schedule], [config.strike], device))
         super().__init__(option)
-        self.risk_aversion = config.risk_aversion * config.strike
+        self.unit = config.strike * self.size  # of its amounts, in currency
+        self.risk_aversion = config.risk_aversion * self.unit
 
         starts, dt = self.times[:-1], option.dt
         paid_out = market.paid_out(starts, dt)[..., 0]
@@ -49,9 +54,16 @@ class HedgingEnv(Hedging):
         bet = abs(excess) / (self.aversion * width**2) if config.objective == "entropic" else 0.0
         self.band_scale = min(band, 1.0) + bet + 0.3 * self.steps**-0.5
 
+    def _owed(self, market: Simulator, timeline: Timeline) -> Option:
+        return Option(self.config, market, timeline, False)
+
     @classmethod
     def build(cls, problem: HedgingProblem, device: torch.device) -> "HedgingEnv":
-        return cls(problem, device)
+        return (cls if problem.env.sold_european else resolve_name(PORTFOLIO_ENV))(problem, device)
+
+    def at_date(self, t: int, states: Tensor) -> Tensor:
+        """Today's states, moved to another date with nothing yet exercised."""
+        return states
 
     def view(self, need: str) -> "HedgingEnv | HedgingGame":
         if need in ("amounts", "table"):
@@ -77,5 +89,8 @@ class HedgingEnv(Hedging):
 
     def positions(self, policy: HedgingPolicy, t: slice, state: Tensor, held: Tensor) -> Tensor:
         assert isinstance(policy, Hedger)
-        centre, width = policy.band(self.observe(t, state))
-        return centre if width is None else follow(centre - width, centre + width, held)
+        centre, width = policy.band(obs := self.observe(t, state))
+        if width is None:
+            return obs.while_open(centre)
+        centre, held = obs.with_offset(centre), obs.with_offset(held.expand_as(centre))[0]
+        return obs.while_open(obs.with_offset(follow(centre - width, centre + width, held), -1))

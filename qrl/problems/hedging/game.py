@@ -1,7 +1,7 @@
 """Hedging as a step-by-step learner sees it.
 
 The true objective depends on later actions, so the learner is paid for each step's local error:
-the change in the option's Black-Scholes value, less what the shares gained. Under `entropic` it
+the change in the value of what is owed, less what the shares gained. Under `entropic` it
 also pays the costs and earns the expected gain, which is that objective to second order.
 """
 
@@ -23,7 +23,7 @@ class HedgingGame(Sequential):
     holding = "shares held"
 
     def __init__(self, problem: Problem, hedging: Hedging, continuous: bool) -> None:
-        super().__init__(problem, hedging.device)
+        super().__init__(problem, hedging.device, hedging.steps)
         self.hedging, self.continuous, self.cells = hedging, continuous, CELLS
         self.actions, self.band_scale = 1 if continuous else CHOICES, hedging.band_scale
         self.entropic = hedging.config.objective != "qlbs"
@@ -48,7 +48,7 @@ class HedgingGame(Sequential):
         market = (
             self.hedging.exploring_starts(paths, rng) if training else self.hedging.start(paths)
         )
-        state = self._state(0, torch.zeros_like(market[:, 0]), market)
+        state = self._state(0, torch.full_like(market[:, 0], self.hedging.held), market)
         return state, self.hedging.noise(self.steps, market, rng)
 
     def features(self, t: Dates, state: Tensor) -> list[Tensor]:
@@ -81,7 +81,16 @@ class HedgingGame(Sequential):
         return held.clamp(delta - width, delta + width)
 
     def advance(self, t: Dates, state: Tensor, order: Tensor, noise: Tensor) -> Tensor:
-        return self._state(next_dates(t), order, self.hedging.advance(t, state[..., 2:], noise))
+        return self._arrived(t, state, order, self.hedging.advance(t, state[..., 2:], noise))
+
+    def _arrived(self, t: Dates, state: Tensor, order: Tensor, market: Tensor) -> Tensor:
+        """The next state, in which the hedge of anything that has ended is closed."""
+        before, after = (
+            self.hedging.observe(t, state[..., 2:]),
+            self.hedging.observe(next_dates(t), market),
+        )
+        held = after.with_offset(before.with_offset(order), -1)
+        return torch.cat([held[..., None], after.delta[..., None], market], -1)
 
     def rewards(
         self, t: Dates, state: Tensor, order: Tensor, after: Tensor, noise: Tensor
@@ -92,18 +101,19 @@ class HedgingGame(Sequential):
         excess = torch.zeros_like(held)
         for market in (after[..., 2:], hedging.advance(t, state[..., 2:], -noise)):
             later = hedging.observe(next_dates(t), market)
-            move, change = hedging.move(t, now.worth, later.worth), later.european - now.european
+            move, change = hedging.move(t, now.worth, later.worth), later.owed - now.owed
             excess += ((change - order * move) ** 2 - (change - delta * move) ** 2) / 2
-        traded = (order - held).abs()
-        profit = (order - delta) * hedging.mean_move(now) * self.entropic
+        traded, excess = now.while_open((order - held).abs()), now.while_open(excess)
+        profit = now.while_open((order - delta) * hedging.mean_move(now) * self.entropic)
         return Rewards(
             profit, hedging.config.cost * now.worth * traded, self.aversion * excess, traded
         )
 
     def positions(self, policy: HedgingPolicy, t: slice, state: Tensor, held: Tensor) -> Tensor:
         assert isinstance(policy, Actor)
-        decide, positions = self.following(policy), []
-        for date, market in enumerate(state, t.start):
-            held = decide(date, self._state(date, held, market))
-            positions.append(held)
-        return torch.stack(positions)
+        decide, now, positions = self.following(policy), self._state(t.start, held, state[0]), []
+        for at, date in enumerate(range(t.start, t.stop)):
+            positions.append(decide(date, now))
+            if at + 1 < len(state):
+                now = self._arrived(date, now, positions[-1], state[at + 1])
+        return self.hedging.observe(t, state).while_open(torch.stack(positions))

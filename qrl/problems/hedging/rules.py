@@ -7,7 +7,7 @@ from qrl.envs.hedging import Hedging, HedgingObservation
 
 
 class Delta(Rule[Hedging]):
-    """Hold the Black-Scholes delta."""
+    """Hold delta: Black-Scholes's, or that of a learned value."""
 
     def band(self, obs: HedgingObservation) -> tuple[Tensor, Tensor | None]:
         return obs.delta, None

@@ -22,6 +22,8 @@ from qrl.problems.hedging.benchmark import reference
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation import objectives
 from qrl.problems.hedging.evaluation.checks import CheckedAsk, lead
+from qrl.problems.hedging.portfolio_advice import PortfolioAdvice
+from qrl.problems.hedging.portfolio_env import PortfolioEnv
 from qrl.problems.hedging.rules import Delta, WhalleyWilmott
 from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
 from qrl.problems.time_step import StepError, time_step_bias
@@ -56,15 +58,25 @@ class HedgingRunner(Runner[TrainedHedger]):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self.env, self.strike = HedgingEnv(self.problem, context.device), self.problem.env.strike
+        with context.stage("train", "value"):
+            self.env = HedgingEnv.build(self.problem, context.device)
+        self.unit = self.env.unit
         if self.saved:
             self.refuse_other_observations(self.env, self.saved.env.hedging)
-        self.advice = Advice(self.config, self.env) if self.config.now else None
+        self.advice: Advice | PortfolioAdvice | None = None
+        if isinstance(self.env, PortfolioEnv):
+            own = self.saved is None or self.saved.spec.problem == self.problem
+            if self.config.now or (self.config.book and own):
+                self.advice = PortfolioAdvice(self.config, self.env)
+            self.notes += self.config.contracts.notes if self.config.contracts else []
+        elif self.config.now:
+            self.advice = Advice(self.config, self.env)
         self.rules = {name: partial(hedge_of, self.env, rule) for name, rule in RULES.items()}
 
     def run(self) -> Result:
         context, env, spec = self.context, self.env, self.config.spec
         view, log, notes = env.view(spec.view), None, []
+        plain_option = self.problem.env.sold_european
         recorded = None if self.saved else spec.agent.recorded
         if spec.view == "log" and not self.saved:
             with context.stage("log"):
@@ -75,7 +87,7 @@ class HedgingRunner(Runner[TrainedHedger]):
             paths = min(max(CURVE_WORK // (env.steps * env.cost), 256), CURVE_PATHS)
             pilot = objectives.losses_of(env, [hedge], paths // 2, rng)[0]
             found = estimate(objectives.objective(env, hedge, pilot), SampleSize(paths, paths), rng)
-            return float(found.mean * self.strike), float(found.stderr * self.strike)
+            return float(found.mean * self.unit), float(found.stderr * self.unit)
 
         trained = learned = self.saved or context.train(
             spec, view, validation_value=validation_value, given=log
@@ -101,12 +113,16 @@ class HedgingRunner(Runner[TrainedHedger]):
             else:
                 found = self._on_fresh_paths(checked, losses, progress)
             money = found.beside | self._spreads(losses)
+            if not plain_option:
+                money.pop("cross_sectional_price", None)
+            if env.unseen:
+                money["exercise_error"] = env.unseen
             if log:
                 money["logged_std_cost"] = records.logged_spread(log, env)
             if spec.view == "log" and isinstance(trained.policy, QlbsPolicy):
                 money["q_price"] = float(trained.policy.price)
-        metrics = {name: figure * self.strike for name, figure in money.items()}
-        if isinstance(self.problem.simulator, HistoryConfig) and not self.saved:
+        metrics = {name: figure * self.unit for name, figure in money.items()}
+        if isinstance(self.problem.simulator, HistoryConfig) and not self.saved and plain_option:
             on_history = cast(TrainSpec[HedgingConfig, HistoryConfig], spec)
             tested, remark = records.backtested(context, on_history, RULES["delta"])
             metrics, notes = metrics | tested, [*notes, remark]
@@ -115,11 +131,11 @@ class HedgingRunner(Runner[TrainedHedger]):
             if recorded:
                 known = Reference(beside=known.beside, why="nobody knows the model behind a log")
         value, stderr = (
-            found.mean * self.strike,
-            math.hypot(found.stderr, env.rounding) * self.strike,
+            found.mean * self.unit,
+            math.hypot(found.stderr, env.rounding, env.unseen / 2) * self.unit,
         )
         half = critical_t(found.paths - 1) * stderr
-        first = position_of(learned, env, 0, env.start(1), 0.0)
+        first = position_of(learned, env, 0, env.start(1), env.held * env.size)
         metrics |= {"initial_hedge": first, "paths": found.paths}
         notes += self._on_the_qlbs_ask(value, stderr, metrics, known)
         if self.advice:
@@ -134,8 +150,8 @@ class HedgingRunner(Runner[TrainedHedger]):
             interval=(value - half, value + half),
             metrics=metrics,
             notes=notes,
-            caption=f"{contract.objective} ask, {contract.steps} step{'s' * (contract.steps > 1)}",
-            unit=self.strike,
+            caption=f"{contract.objective} ask, {env.steps} step{'s' * (env.steps > 1)}",
+            unit=self.unit,
             same_paths=bool(recorded),
         )
 
@@ -164,26 +180,30 @@ class HedgingRunner(Runner[TrainedHedger]):
         paths = min(max(int(LEAD_WORK / (env.steps * env.cost)), FEWEST_PATHS), LEAD_PATHS)
         rival = self._checked(partial(hedge_of, rule.env, rule.policy), pilot)
         ahead, error = lead(own, rival, paths, self.context.stream("rule"))
-        return ahead * self.strike, error * self.strike
+        return ahead * self.unit, error * self.unit
 
     def _on_fresh_paths(self, checked: CheckedAsk, losses: Array, progress: Progress) -> Estimate:
         env, config = self.env, self.config
         if not checked.sound:
             raise RunFailed(checked.refusal(self.context.stream("tails")))
         checked.refuse_rounding()
-        work = CONTROLLED_WORK if env.contract.lognormal else WORK
+        work = (
+            CONTROLLED_WORK
+            if env.contract.lognormal
+            else WORK * (1 + 3 * isinstance(env, PortfolioEnv))
+        )
         most = max(int(work * config.effort / (env.steps * env.cost)), 8 * FEWEST_PATHS)
         share, widest = ERRORS[env.config.objective]
         default = SampleSize(
             8 * FEWEST_PATHS, most, lambda mean: np.clip(share * abs(mean), 1e-6, widest)
         )
         goal, rng = (
-            SampleSize.of(config.eval, self.strike, default),
+            SampleSize.of(config.eval, self.unit, default),
             partial(self.context.stream, "evaluate"),
         )
         found = checked.with_full_error(estimate(checked.estimator, goal, rng(), progress))
         if finer := env.with_half_the_step():
-            error = StepError(env, finer, lambda obs: obs.european, partial(objectives.visits, env))
+            error = StepError(env, finer, lambda obs: obs.owed, partial(objectives.visits, env))
             bias = time_step_bias(error, found, config.effort, self.context.stream("time step"))
             found = replace(found, stderr=math.hypot(found.stderr, bias / 1.96))
             found.beside["time_step_error"] = bias
@@ -243,4 +263,4 @@ class HedgingRunner(Runner[TrainedHedger]):
         from qrl.problems.hedging.plots import draw
 
         losses = self.sample(partial(hedge_of, learned.env, learned.policy), 0.5)
-        return draw(self.env, learned, losses * self.strike)
+        return draw(self.env, learned, losses * self.unit)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 WINDOW = 1000  # rows that are sorted into batches together
-# Of each row's tree, in a short book and a long one. Its error is about 2e-6 and 1e-5 of the strike.
+# Of each row's tree, in a short book and a long one. They are out by 2e-6 and 1e-5 strikes.
 LEVELS, FEWER_LEVELS, GREEKS_LEVELS = 16_000, 3_000, 4_000
 CHECK_TOLERANCE = 5e-4  # of the strike
 

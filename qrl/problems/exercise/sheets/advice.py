@@ -17,15 +17,13 @@ SAME_DAY = 0.5 / 365  # years: a time left that is rounded still names its date
 MARGIN = 0.1  # beyond the pilot paths' range of each part of the state, as a share of that range
 
 
-class Advice:
-    """The constructor refuses a state that the policy has not learned."""
+class AskedState:
+    """The state that the keys describe, at the contract's nearest date."""
 
     def __init__(
         self, config: JobConfig, problem: ExerciseProblem, contract: SheetContract
     ) -> None:
         self.contract, sheet = contract, contract.sheet
-        if not sheet.rights:
-            raise BadInput(f"{config.contract} gives nobody a right, so now.* has nothing to ask.")
         self.left, market = market_now(config, problem)
         device, model = contract.times.device, SIMULATORS[market.name].load()
         today = model.build(market, sheet.price_unit, contract.dates.times, device).initial
@@ -34,12 +32,8 @@ class Advice:
             self._remember(name, double(value, device).flatten())
         distances = (contract.left[:, 0] - self.left).abs()
         self.t = int(distances.argmin())
-        self.on_date = bool(distances[self.t] <= SAME_DAY) and any(
-            dates[self.t] for _, dates in contract.rights
-        )
+        self.on_date = bool(distances[self.t] <= SAME_DAY)
         self.ending = self._settle() if self.on_date else None
-        if self.on_date and not self.ending and self.t < contract.steps:
-            self._refuse_unknown_state()
 
     def _remember(self, name: str, value: Tensor) -> None:
         memory = self.contract.sheet.memory
@@ -73,7 +67,7 @@ class Advice:
                 return end.name
         return None
 
-    def _refuse_unknown_state(self) -> None:
+    def refuse_unknown(self) -> None:
         contract, unit = self.contract, self.contract.sheet.price_unit
         low, high = (each[self.t].double() for each in contract.seen)
         margin = MARGIN * (high - low) + 1e-5 * high.abs()
@@ -89,6 +83,20 @@ class Advice:
                     f"now.{name} is outside what the policy was trained for: with {self.left:g} "
                     f"years left, it knows {name} from {ends[0]:.5g} to {ends[1]:.5g}."
                 )
+
+
+class Advice(AskedState):
+    """The constructor refuses a state that the policy has not learned."""
+
+    def __init__(
+        self, config: JobConfig, problem: ExerciseProblem, contract: SheetContract
+    ) -> None:
+        if not contract.sheet.rights:
+            raise BadInput(f"{config.contract} gives nobody a right, so now.* has nothing to ask.")
+        super().__init__(config, problem, contract)
+        self.on_date = self.on_date and any(dates[self.t] for _, dates in contract.rights)
+        if self.on_date and not self.ending and self.t < contract.steps:
+            self.refuse_unknown()
 
     def given_by(self, exercises: Decision) -> tuple[dict[str, float], str]:
         """The metrics, and a note that says the same in words."""

@@ -63,6 +63,10 @@ class CheckedAsk:
         return bool(self.out_of_reach <= RARE_SHARE[name] * self._size + NEGLIGIBLE)
 
     @property
+    def unit(self) -> float:
+        return self.estimator.env.unit
+
+    @property
     def _size(self) -> float:
         ask = self.tails.mean if isinstance(self.estimator, Ask) else self.estimator.pivot
         return max(abs(ask), self.pilot.std())
@@ -72,7 +76,7 @@ class CheckedAsk:
         allowed, config = ROUNDING_SHARE * self._size + NEGLIGIBLE, self.estimator.env.config
         if self.rounding > allowed:
             raise RunFailed(
-                f"rounding in single precision could add {self.rounding * config.strike:.3g} to "
+                f"rounding in single precision could add {self.rounding * self.unit:.3g} to "
                 "this ask, as risk that is not there. Try env.risk_aversion="
                 f"{config.risk_aversion * allowed / self.rounding / 10:.1g} or less."
             )
@@ -91,10 +95,10 @@ class CheckedAsk:
         if config.objective != "entropic":
             key = "env.level" if config.objective == "cvar" else "env.risk_aversion"
             return (
-                f"{said}: they add about {self.out_of_reach * config.strike:.3g} to it. Try a "
+                f"{said}: they add about {self.out_of_reach * self.unit:.3g} to it. Try a "
                 f"lower {key}, a shorter env.maturity, less volatility, or agent=delta."
             )
-        works = self._safe_aversion(rng) / config.strike
+        works = self._safe_aversion(rng) / self.unit
         return (
             f"{said}, so any figure would depend on where the shocks are cut off. Try "
             f"env.risk_aversion={works:.1g} or less, or env.objective=cvar."
@@ -125,7 +129,7 @@ def _rounding(estimator: Ask | RiskMeasure, rng: Generator) -> float:
     env = estimator.env
     paths = fresh_paths(env, ROUNDING_PATHS, rng)
     obs = paths.obs
-    stake = torch.maximum(estimator.hedge(paths).abs() * obs.worth[1:], obs.european[1:]).double()
+    stake = torch.maximum(estimator.hedge(paths).abs() * obs.worth[1:], obs.owed[1:].abs()).double()
     exponents = 2 + obs.level.clamp_min(0) + env.contract.yield_time.abs()
     variances = (2**-25 * exponents[1:] * stake).square().mean(1)
     return estimator.noise_effect(as_array(variances)) + env.rounding * float(stake.mean())

@@ -18,7 +18,9 @@ NOISE_REACH = 4.0  # deviations: beyond the mean of the worst thousandth of a no
 
 def chunk_of(env: HedgingEnv) -> int:
     """Wide, since a market or a policy may go date by date, and then each call has a fixed cost."""
-    return max(min(env.block // 8, 32 * env.block // (env.steps * max(env.noises, 4))), 64)
+    return max(
+        min(env.block // 8, 32 * env.block // (env.steps * max(env.noises, env.factors, 4))), 64
+    )
 
 
 def paths_from(env: HedgingEnv, noise: Tensor) -> Paths:
