@@ -16,9 +16,11 @@ from pathlib import Path
 import torch
 
 import qrl
+from qrl.benchmarks.binomial import Vanilla
 from qrl.config.job import BOOK_KEYS
 from qrl.launch.compare import finished_in
 from qrl.launch.launch import configured
+from qrl.problems.exercise.benchmark.quantlib import american
 from qrl.runs.build import build_env
 from studies import contracts
 from studies.combinations import sizes
@@ -236,6 +238,12 @@ def books(seed: int) -> Iterator[Finding]:
         "a loop over qrl.price", small, (time.perf_counter() - start) * 1000 / len(sample), 3
     )
     figures = f"{large[0] / small:.1f} times the time; {memory:.0f} and {large[1]:.0f} MB"
+    start = time.perf_counter()
+    for row in csv.DictReader(text.splitlines()):
+        spot, strike, years, *market = (float(row[name]) for name in list(row)[2:])
+        american(Vanilla(1 if row["payoff"] == "call" else -1, spot / strike, *market, [0, years]))
+    spent = time.perf_counter() - start
+    yield Finding("QuantLib's QdFp", f"{spent:.2f} s, with continuous exercise and no interval")
     yield Finding("10,000 rows", figures, large[0] < 11 * small and large[1] < 1.25 * memory)
 
 

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,9 @@ def test_its_commands_run_and_its_links_lead_somewhere(page):
                 run(line)
     links = re.findall(r"\]\((?!http)([^)#]+)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_package_is_listed_for_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = (path.parent.relative_to(ROOT).parts for path in ROOT.glob("qrl/**/__init__.py"))
+    assert {".".join(parts) for parts in found} <= set(listed)

@@ -72,14 +72,17 @@ class Position:
         """Whether it is a total, a remark or a row of units, which holds nothing."""
         if self.layout.payoff:  # a strike may be listed on one side alone
             listed = any(not is_missing(cell(self.row[1], at)) for at in self.layout.own)
-            return not listed or not (self.symbol or is_number(self.text("strike")))
+            struck = self.symbol or is_number(self.text("strike"))
+            return not (listed and struck) or self._is_total
         words = (facts_of(cell(self.row[1], at), name) for at, name in self.layout.words.items())
         if self.symbol or self.sheet or any(facts and "payoff" in facts for facts in words):
             return False
-        labels = [plain_name(text) for text in self.row[1][:3]]
-        if any(map(TOTAL.fullmatch, [*labels, plain_name(next(filter(None, self.row[1])))])):
-            return True
-        return not any(is_number(self.text(name)) for name in FIGURES)
+        return self._is_total or not any(is_number(self.text(name)) for name in FIGURES)
+
+    @property
+    def _is_total(self) -> bool:
+        labels = [*self.row[1][:3], next(filter(None, self.row[1]))]
+        return any(TOTAL.fullmatch(plain_name(text)) for text in labels)
 
     @property
     def underlying(self) -> str:
@@ -114,6 +117,6 @@ class Position:
             )
         if self.symbol:
             return SHARES_A_CONTRACT
-        if needed:
-            raise ValueError("it has no multiplier, as other rows have")
+        if needed or (self.layout.symbols and "multiplier" not in self.cells.files.scale):
+            raise ValueError("it has no multiplier or OCC symbol, as other rows have")
         return self.cells.files.scale.get("multiplier", 1.0)

@@ -88,6 +88,8 @@ class Header:
 
         heads = {each: each.head() for each in readings(path, files)}
         best = {each: max(head, key=recognised, default=(0, [])) for each, head in heads.items()}
+        if any(recognised(row) > 1 for each, row in best.items() if each.separator != " "):
+            best = {each: row for each, row in best.items() if each.separator != " "}
         most = max(map(recognised, best.values()), default=0)
         if most < 2:
             raise BadInput(

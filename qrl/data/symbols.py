@@ -7,7 +7,7 @@ from datetime import date
 SHARES_A_CONTRACT = 100.0
 # Brokers drop the spaces, or put a mark in front and write the strike plainly: .ABC250620P47.5
 SYMBOL = re.compile(
-    r"(?:O:|[-.+])?(?P<root>[A-Z][A-Z./]{0,5})(?P<adjusted>\d?) *(?P<expiry>\d{6})(?P<right>[CP])"
+    r"(?:O:|[-.+])?(?P<root>[A-Z][A-Z./]{0,5})(?P<adjusted>\d?)\s*(?P<expiry>\d{6})(?P<right>[CP])"
     r"(?:(?P<thousandths>\d{8})|(?P<strike>\d{1,5}(?:\.\d+)?))",
     re.IGNORECASE,
 )
