@@ -11,11 +11,13 @@ defaults:
 
 seed: 0
 effort: 1.0     # multiplies the default budgets of training and evaluation
+label: null     # what tables call the run, in place of its agent's name
 run: null       # a run folder, whose policy is evaluated without training
 trained_on: null  # a simulator to learn in, where that is not the one to be valued in
 plugins: []     # modules that register a user's own payoff, simulator, env or agent
 greeks: false
-plots: null     # null draws them for a single run, but not in a sweep or with --json
+plots: null     # true, false, pdf or svg; null draws them, but not in a sweep or with --json
+tensorboard: false  # logs in the run folder; it needs the extra of that name
 report: false   # report.html for a single run; a comparison always has one
 checkpoint: 30  # seconds of training between two checkpoints, for resume=FOLDER
 

@@ -5,6 +5,7 @@ Each call takes the words of the command line, and leaves the same folders:
     result = qrl.price("agent=lsm", "simulator.spot=36", "env.strike=40")
 """
 
+from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,14 +14,22 @@ from qrl.errors import BadInput, RunFailed
 from qrl.results.record import Result
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from qrl.launch.compare import Comparison
     from qrl.reports.table import Table
+    from qrl.runs.loaded import LoadedPolicy
+    from qrl.runs.policies import AnyTrained
+
+    Act = Callable[[np.ndarray], object]
 
 __all__ = [
     "BadInput",
     "Result",
     "RunFailed",
     "compare",
+    "evaluate",
+    "load",
     "preview",
     "price",
     "report",
@@ -34,6 +43,10 @@ def price(*overrides: str) -> Result:
 
     Raises BadInput if the overrides cannot be run, and RunFailed if the run gives no answer.
     """
+    return _single(overrides)
+
+
+def _single(overrides: Sequence[str], act: "Act | None" = None) -> Result:
     from qrl.launch.arguments import Arguments
     from qrl.launch.launch import launch
     from qrl.results.watching import Watcher
@@ -41,7 +54,7 @@ def price(*overrides: str) -> Result:
     arguments = Arguments.split(overrides)
     if arguments.value("experiment") or arguments.multirun:
         raise BadInput("this call gives one result. For a sweep or an experiment, use qrl.compare.")
-    launched = launch(arguments, Watcher())
+    launched = launch(arguments, Watcher(), act)
     if launched.preview:
         raise BadInput("preview=true gives tables, and no result. Use qrl.preview.")
     results = launched.results
@@ -60,6 +73,46 @@ def train(*overrides: str) -> Result:
 
     Arguments.split(overrides).refuse_saved_run()
     return price(*overrides)
+
+
+def evaluate(act: "Act", *overrides: str, name: str | None = None) -> Result:
+    """Score a policy of your own as qrl's are scored, and leave a run folder for `compare`.
+
+    `act` takes a batch of the observations that qrl.gym shows with these overrides, and returns
+    an action for each. It must keep no memory between calls. Tables call the policy `name`.
+    Actions of the wrong shape, NaN or out of range raise BadInput.
+    """
+    from qrl.launch.arguments import key_of
+
+    if not callable(act):
+        raise BadInput("qrl.evaluate takes a function from observations to actions first.")
+    for key in map(key_of, overrides):
+        if key in ("agent", "run", "resume") or (key == "book" and "env=hedging" not in overrides):
+            raise BadInput(
+                f"qrl.evaluate scores the policy that it is given, so it takes no {key}=."
+            )
+    raised: list[Exception] = []
+
+    def watched(observations: "np.ndarray") -> object:
+        try:
+            return act(observations)
+        except Exception as error:
+            raised.append(error)
+            raise
+
+    try:
+        return _single([*overrides, "agent=outside", *([f"label={name}"] if name else [])], watched)
+    except RunFailed:
+        if raised:  # the caller's own error, with its traceback
+            raise raised[0] from None
+        raise
+
+
+def load(folder: str | PathLike[str], device: str = "cpu") -> "LoadedPolicy[AnyTrained]":
+    """The policy that a run learned, with `act` and `value` on arrays of named states."""
+    from qrl.launch.loading import load
+
+    return load(Path(folder), device)
 
 
 def preview(*overrides: str) -> "list[Table]":
@@ -93,8 +146,11 @@ def compare(*arguments: str | PathLike[str]) -> "Comparison":
     return comparison
 
 
-def report(folder: str | PathLike[str]) -> Path:
-    """Draw the plots of a finished run or sweep, and write its page. Returns the page's path."""
+def report(folder: str | PathLike[str], format: str | None = None) -> Path:
+    """Draw the plots of a finished run or sweep, and write its page. Returns the page's path.
+
+    The plots are also saved in the `format`, pdf or svg, if one is given.
+    """
     from qrl.launch.report import report
 
-    return report(Path(folder))
+    return report(Path(folder), kind=format)

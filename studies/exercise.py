@@ -186,7 +186,16 @@ def many_factors(seed: int) -> Iterator[Finding]:
             yield Finding(f"{market}: {run.agent}", f"{run.value:.6g} {span(run)}", agrees)
 
 
+def textbook(seed: int) -> Iterator[Finding]:
+    """the textbook forms on the default put, on five seeds: within 1% of the tree"""
+    for case in ("textbook_dqn", "textbook_reinforce"):
+        runs = [price(f"case={case} seed={5 * seed + n}") for n in range(5)]
+        worst = max(run.metrics["shortfall"] / run.benchmark.value for run in runs)
+        yield Finding(case, f"worst {worst:.2%}, {max(map(seconds, runs)):.0f} s", worst < 0.01)
+
+
 STUDIES = [
+    textbook,
     longstaff_schwartz,
     random_contracts,
     unshaped,

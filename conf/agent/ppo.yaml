@@ -2,6 +2,7 @@ name: ppo
 lr: null           # null suits it to the problem, as do the other nulls
 width: 32
 depth: 2
+activation: silu   # or relu or tanh
 transitions: null  # steps to play in all
 rollout: null      # steps to play between two rounds of updates
 minibatches: 8

@@ -58,7 +58,7 @@ class BackwardInduction(ABC):
     def resolved(self, env: Stopping, effort: float) -> RegressionConfig:
         paths, draws = self.sample_size(env)
         return self.config.filled(
-            paths=max(round(paths * effort), 64),
+            paths=self.config.paths_for(env.steps, 2) or max(round(paths * effort), 64),
             draws=draws if env.shaping else None,
             cells=self.cells(env),
         )

@@ -17,7 +17,7 @@ from qrl.agents.playing import epochs
 from qrl.agents.protocol import Progress, TrainingMonitor
 from qrl.config.agents import DeepHedgingConfig
 from qrl.envs.hedging import Hedging, HedgingObservation, Paths, follow, taper
-from qrl.errors import RunFailed
+from qrl.errors import BadInput, RunFailed
 from qrl.numerics.blocks import drawn_ahead
 from qrl.numerics.network import DIVERGED, Adam, Network, check_loss
 
@@ -66,13 +66,21 @@ class DeepHedging:
 
     def untrained(self, env: Hedging) -> BandPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], 2)
-        return BandPolicy(Network.zeros(sizes, env.device), env.band_scale, env.config.cost > 0)
+        return BandPolicy(
+            Network.zeros(sizes, env.device, self.config.activation),
+            env.band_scale,
+            env.config.cost > 0,
+        )
 
     def resolved(self, env: Hedging, effort: float) -> DeepHedgingConfig:
         # Only the paths in the tail say anything about cvar.
         tail = 4 if env.config.objective == "cvar" else 1
-        paths = tail * max(6000 // env.steps, 128)
-        return self.config.filled(lr=0.01, updates=math.ceil(400 * effort), paths=paths)
+        paths, updates = self.config.paths or tail * max(6000 // env.steps, 128), 400 * effort
+        if budget := self.config.transitions:
+            updates = max(round(budget / (paths * env.steps)), 1)
+            if self.config.updates not in (None, updates):
+                raise BadInput("give agent.updates or agent.transitions, not both.")
+        return self.config.filled(lr=0.01, updates=math.ceil(updates), paths=paths)
 
     def train(self, env: Hedging, rng: Generator, monitor: TrainingMonitor) -> BandPolicy:
         config, policy = self.resolved(env, monitor.effort), self.untrained(env)

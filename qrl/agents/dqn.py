@@ -13,6 +13,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.agents.playing import (
+    EPSILON_DECAY,
     TrainingPlan,
     epochs,
     exploration,
@@ -27,20 +28,27 @@ from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.fitting import squared_error, squared_error_step
 from qrl.numerics.network import Adam, Network
 
-ROUND = 5000  # transitions played between two moves of the target network
+ROUND = 5000  # transitions played between two rounds of updates
 BOOTSTRAPS = 50  # the most that a value passes through, on its way to the first step
 UNDECIDED = 0.1  # added to the margin where there is no exit, so that replay favours it less
 
 
 @dataclass(frozen=True)
 class QPolicy:
-    """Greedy in Q. The network gives each action's Q-value less the exit's, over the scale."""
+    """Greedy in Q. The network gives each action's Q-value less the exit's, over the scale.
+
+    Unless it is `relative`, the network gives the Q-value itself, over the scale.
+    """
 
     network: Network
+    relative: bool = True
+
+    def origin(self, obs: Observation) -> Tensor:
+        return obs.exit if self.relative else torch.zeros_like(obs.exit)
 
     def values(self, obs: Observation) -> Tensor:
         leads = self.network(obs.features)
-        return leads.mul_(obs.scale[..., None]).add_(obs.exit[..., None])
+        return leads.mul_(obs.scale[..., None]).add_(self.origin(obs)[..., None])
 
     def holding(self, obs: Observation) -> Tensor:
         return self.values(obs).amax(-1)
@@ -109,19 +117,22 @@ class Dqn:
         config, online = self.resolved(env, monitor.effort), self.untrained(env)
         assert config.lr and config.transitions and config.trace is not None
         online.network.randomise(rng)
-        target = QPolicy(online.network.copy())
+        target = QPolicy(online.network.copy(), online.relative)
         plan = TrainingPlan.of(env, config.transitions, ROUND)
         updates = math.ceil(config.reuse * plan.per_round / config.batch)
-        optimiser = Adam(online.network, config.lr, plan.rounds * updates)
+        optimiser = Adam(
+            online.network, config.lr, plan.rounds * updates, config.averaging is not False
+        )
         memory = ReplayBuffer(env, math.ceil(config.replay / plan.per_round))
 
         def behaviour(obs: Observation, done: float) -> Tensor:
-            return explore(online.act(obs), env.actions, exploration(done, config.epsilon), rng)
+            epsilon = exploration(done, config.epsilon, config.epsilon_decay or EPSILON_DECAY)
+            return explore(online.act(obs), env.actions, epsilon, rng)
 
         kept = optimiser, memory, InPlaceTensors(target.tensors())
         for epoch in monitor.epochs(epochs(plan.rounds), rng, *kept):
             recall = random.Random(rng.initial_seed() + epoch.start)
-            for _, fresh in plan.play(epoch, behaviour, rng):
+            for played, (_, fresh) in enumerate(plan.play(epoch, behaviour, rng), epoch.start + 1):
                 memory.rounds.append(fresh)
                 replayed = [
                     self._examples(past, online, target, env.gamma, config.trace)
@@ -134,7 +145,8 @@ class Dqn:
                 # The loss is (Q(s, a) - return)^2, at the action that was taken.
                 for minibatch in zip(*(x.split(config.batch) for x in columns), strict=True):
                     squared_error_step(optimiser, *minibatch)
-                target.network.weights.lerp_(online.network.weights, config.target_rate)
+                if played % (config.target_period or 1) == 0:
+                    target.network.weights.lerp_(online.network.weights, config.target_rate)
             loss = squared_error(online.network, *minibatch) / config.batch
             monitor.report(plan.progress(epoch, loss, online))
         return online
@@ -146,7 +158,8 @@ class Dqn:
 
         def appraise(obs: Observation) -> tuple[Tensor, Tensor, Tensor]:
             # Double Q-learning: the online network chooses, and the target network values.
-            best, values = online.act(obs), target.values(obs)
+            values = target.values(obs)
+            best = greedy(values, obs) if self.config.double is False else online.act(obs)
             best[-1] = values.shape[-1]  # at the last date only the exit is left
             return best, values, value_of(best, values, obs)
 
@@ -160,7 +173,7 @@ class Dqn:
         scale = obs.scale[:-1]
         returns = (
             lambda_returns(past.reward, taken, gamma * following, carry, past.retrace)
-            - obs.exit[:-1]
+            - online.origin(obs)[:-1]
         ) / scale
         # An error costs something only where it can change the decision.
         regret = values[:-1].amax(-1) - taken
@@ -171,7 +184,10 @@ class Dqn:
 
     def untrained(self, env: Env) -> QPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], env.actions)
-        return QPolicy(Network.zeros(sizes, env.device))
+        return QPolicy(
+            Network.zeros(sizes, env.device, self.config.activation),
+            self.config.relative is not False,
+        )
 
 
 def _sample(priority: Tensor, count: int, rng: Generator) -> Tensor:

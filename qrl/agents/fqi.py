@@ -53,7 +53,9 @@ class Fqi(BackwardInduction):
             return super().regressor(env, config)
         assert isinstance(config, FqiConfig) and config.lr and config.updates
         sizes = config.sizes(env.example().features.shape[-1], 1)
-        return Networks(env, sizes, config.lr, config.updates, config.newton_steps or 0)
+        return Networks(
+            env, sizes, config.activation, config.lr, config.updates, config.newton_steps or 0
+        )
 
     def together(self, env: Stopping) -> int:
         return 1 if self.uses_networks(env) else super().together(env)

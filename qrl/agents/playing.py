@@ -8,16 +8,22 @@ from itertools import pairwise
 import torch
 from torch import Generator, Tensor
 
-from qrl.agents.protocol import Progress, Saveable
+from qrl.agents.protocol import CURVE_BEND, CURVE_VALUES, Progress, Saveable
 from qrl.envs.protocol import Env, Episodes, Observation
 from qrl.numerics.network import check_loss
 from qrl.numerics.recurrence import backward_sum
 
+EPSILON_DECAY = 0.2
+
 
 def epochs(rounds: int) -> list[range]:
-    """Group the rounds into epochs. After each, a learner reports and may be checkpointed."""
-    count = min(max(rounds // 200, 12), rounds)
-    return [range(*ends) for ends in pairwise(rounds * n // count for n in range(count + 1))]
+    """Group the rounds into epochs. After each, a learner reports and may be checkpointed.
+
+    The first are the shortest, since a learning curve bends most there.
+    """
+    count = max(rounds // 200, CURVE_VALUES)
+    ends = sorted({math.ceil(rounds * (n / count) ** CURVE_BEND) for n in range(count + 1)})
+    return [range(*pair) for pair in pairwise(ends)]
 
 
 @dataclass(frozen=True)
@@ -53,9 +59,9 @@ class TrainingPlan:
         return Progress(done, transitions, check_loss(float(loss.detach())), policy)
 
 
-def exploration(done: float, final: float) -> float:
-    """Epsilon, which falls geometrically from 1 to its final value in a fifth of the training."""
-    return math.pow(final, min(5 * done, 1))
+def exploration(done: float, final: float, decay: float = EPSILON_DECAY) -> float:
+    """Epsilon, which falls geometrically from 1 to its final value in that share of training."""
+    return math.pow(final, min(done / decay, 1))
 
 
 def greedy(values: Tensor, obs: Observation) -> Tensor:

@@ -147,7 +147,8 @@ class Ppo:
         config, inputs = self.config, env.example().features.shape[-1]
         head = Gaussian(config.noise) if env.continuous else Categorical(env.actions)
         actor, critic = (
-            Network.zeros(config.sizes(inputs, n), env.device) for n in (env.actions, 1)
+            Network.zeros(config.sizes(inputs, n), env.device, config.activation)
+            for n in (env.actions, 1)
         )
         return ActorCritic(actor, critic, head)
 

@@ -10,6 +10,9 @@ from qrl.config.agents import AgentConfig
 from qrl.envs.hedging import Hedger, Hedging
 from qrl.envs.protocol import Actor, Env, Obs, Stopping, StoppingObservation
 
+# How often a policy is valued while it trains: at the shares (n / CURVE_VALUES) ^ CURVE_BEND.
+CURVE_VALUES, CURVE_BEND = 24, 1.5
+
 Tensors = dict[str, Tensor]
 Epoch = TypeVar("Epoch")
 DatedStates = tuple[slice, Tensor]  # a run of dates, and the states at them and at the date after

@@ -28,7 +28,8 @@ class QlbsDp:
 
     def resolved(self, env: Hedging, effort: float) -> QlbsConfig:
         paths, cells = (1500, 32) if env.example().terms is None else (3000, 16)
-        return self.config.filled(paths=max(round(paths * effort), 100), cells=cells)
+        paths = self.config.paths_for(env.steps, 100) or max(round(paths * effort), 100)
+        return self.config.filled(paths=paths, cells=cells)
 
     def untrained(self, env: Hedging) -> QlbsPolicy:
         cells, context = self.resolved(env, 1.0).cells, env.example().terms is not None

@@ -44,7 +44,9 @@ class QlbsFqi:
         context = env.example().terms is not None
         states = LOGGED_STATES * effort / (3 if context else 1)
         fewest = max(int(min(20_000 * effort, MOST_LOGGED_STATES / env.steps)), 4000)
-        paths = max(min(int(states / env.steps), 200_000), fewest)
+        paths = self.config.paths_for(env.steps, 100) or max(
+            min(int(states / env.steps), 200_000), fewest
+        )
         return self.config.filled(paths=None if self.config.log else paths, cells=_cells(context))
 
     def untrained(self, env: Hedging) -> QlbsPolicy:

@@ -1,6 +1,7 @@
 """A function of the state for each date, as backward induction fits them."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Protocol
 
 import torch
@@ -60,14 +61,25 @@ class Networks(Regressor):
     BATCH = 512
 
     def __init__(
-        self, env: Stopping, sizes: Sequence[int], lr: float, updates: int, newton_steps: int
+        self,
+        env: Stopping,
+        sizes: Sequence[int],
+        activation: str | None,
+        lr: float,
+        updates: int,
+        newton_steps: int,
     ) -> None:
         """With `newton_steps`, Adam's updates only start the first network off."""
         self.sizes, self.lr, self.updates, self.newton_steps = sizes, lr, updates, newton_steps
-        self.latest = Network.zeros(sizes, env.device)
+        self.latest = Network.zeros(sizes, env.device, activation)
         self.newton = GaussNewton(self.latest)
         self.weights = self.latest.weights.repeat(env.steps + 1, 1)
-        self.dated: list[Network] = []  # views of those rows, made when they are first needed
+
+    @cached_property
+    def dated(self) -> list[Network]:
+        """Views of the weights' rows."""
+        activation = self.latest.activation
+        return [Network(self.sizes, row, activation).requires_grad_(False) for row in self.weights]
 
     def prepare(self, obs: StoppingObservation, rng: Generator) -> Fit:
         return lambda t, target: self._fit(obs.at(t), target, rng)
@@ -102,8 +114,6 @@ class Networks(Regressor):
 
     def __call__(self, obs: StoppingObservation) -> Tensor:
         assert not isinstance(obs.t, Tensor)
-        if not self.dated:
-            self.dated = [Network(self.sizes, row).requires_grad_(False) for row in self.weights]
         if isinstance(obs.t, int):
             return self.dated[obs.t](obs.features)[..., 0]
         dated = zip(self.dated[obs.t], obs.features.unbind(-3), strict=True)

@@ -71,21 +71,23 @@ class Reinforce:
 
     def untrained(self, env: Env) -> LogitPolicy:
         sizes = self.config.sizes(env.example().features.shape[-1], 2 * env.actions)
-        return LogitPolicy(Network.zeros(sizes, env.device))
+        return LogitPolicy(Network.zeros(sizes, env.device, self.config.activation))
 
     def train(self, env: Env, rng: Generator, monitor: TrainingMonitor) -> LogitPolicy:
         config, policy = self.resolved(env, monitor.effort), self.untrained(env)
         assert config.lr and config.transitions and config.batch and config.entropy is not None
         policy.network.randomise(rng)
         plan = TrainingPlan.of(env, config.transitions, config.batch)
-        optimiser = Adam(policy.network, config.lr, plan.rounds)
+        optimiser = Adam(policy.network, config.lr, plan.rounds, config.averaging is not False)
 
         # Where an env shows whole episodes at once, one pass serves both to act and to learn.
         @lru_cache(maxsize=1)
         def forward(obs: Observation, done: float) -> tuple[Tensor, Tensor]:
             with torch.set_grad_enabled(isinstance(obs.t, slice)):
                 logits, q = policy.outputs(obs)
-                return log_probabilities(_sharpness(done) * logits, obs.may_exit), q
+                if config.baseline is False:  # its estimates then stay at zero, and take no part
+                    q = q.detach()
+                return log_probabilities(self._sharpness(done) * logits, obs.may_exit), q
 
         def behaviour(obs: Observation, done: float) -> Tensor:
             return draw_action(forward(obs, done)[0], rng)
@@ -99,7 +101,8 @@ class Reinforce:
                     returns = _returns(played, policy, q, env.gamma)
                     every_q = torch.cat([q[:-1].movedim(-1, 0), obs.exit[None, :-1]])
                     baseline = (probabilities(log_probs) * every_q).sum(0)
-                    advantage = (returns - baseline) / obs.scale[:-1]
+                    advantage = returns if config.baseline is False else returns - baseline
+                    advantage = advantage / obs.scale[:-1]
 
                 log_prob = log_probs.gather(0, action[None])[0]
                 bonus = config.entropy * (1 - done) ** 2 * entropy_of(log_probs)
@@ -108,7 +111,7 @@ class Reinforce:
                 taken = q[:-1].gather(-1, action.clamp_max(env.actions - 1)[..., None])[..., 0]
                 error = (taken - returns) * ((action < env.actions) / obs.scale[:-1])
                 value_loss = error.square().mean()
-                loss = POLICY_WEIGHT / _sharpness(done) * policy_loss + value_loss / 2
+                loss = POLICY_WEIGHT / self._sharpness(done) * policy_loss + value_loss / 2
 
                 optimiser.zero_grad()
                 loss.backward()
@@ -116,9 +119,10 @@ class Reinforce:
             monitor.report(plan.progress(epoch, value_loss, policy))
         return policy
 
-
-def _sharpness(done: float) -> float:
-    return SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
+    def _sharpness(self, done: float) -> float:
+        if self.config.sharpen is False:
+            return 1.0
+        return SHARPNESS[0] * (SHARPNESS[1] / SHARPNESS[0]) ** done
 
 
 def _returns(played: Episodes, policy: LogitPolicy, q: Tensor, gamma: float) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
@@ -18,6 +19,7 @@ Array = NDArray[np.floating[Any]]
 ExerciseRule = Callable[[int, Array], NDArray[np.bool_]]
 
 DEVIATIONS = 7  # nodes further out than this hold under 1e-11 of the probability
+CELL_POINTS = 64  # at which a rule is asked, in a cell that its boundary may cross
 CHANCE = 0.04  # the least error claimed, in deviations per pair of levels: less risks a miss
 
 
@@ -27,6 +29,14 @@ class Integrals(NamedTuple):
     rate: Array
     dividend: Array
     variance: Array
+
+
+class Layer(NamedTuple):
+    """A tree at one date."""
+
+    levels: Array  # the log prices
+    exercised: NDArray[np.bool_]
+    held: Array  # the value of holding, in that date's money
 
 
 @dataclass(frozen=True)
@@ -153,7 +163,7 @@ def holding_value(option: Vanilla, levels: int) -> tuple[float, float, float]:
     return value, (up - down) / (2 * step), (up - 2 * value + down) / step**2
 
 
-def exercise_region(option: Vanilla, levels: int = 40_000) -> list[tuple[Array, NDArray[np.bool_]]]:
+def exercise_region(option: Vanilla, levels: int = 40_000) -> list[Layer]:
     """For each date, log prices far around the spot, and where exercise is best among them."""
     return _roll_back([option], [_pairs(option, levels)], keep=True)[2][::-1]
 
@@ -170,7 +180,7 @@ def _roll_back(
     rule: ExerciseRule | None = None,
     keep: bool = False,
     smooth: bool = False,
-) -> tuple[Array, Array, list[tuple[Array, NDArray[np.bool_]]]]:
+) -> tuple[Array, Array, list[Layer]]:
     """Each option's log prices today and the value of holding at each, a row for each option.
 
     `sizes` are the trees' pairs of levels. A `rule`, and the decisions that `keep` asks for, are
@@ -216,11 +226,15 @@ def _roll_back(
             corner = discounts[t] * inside**2 / np.maximum(4 * move, 1e-300)
             paid, exercised = paid + corner, exercised | (corner > 0)
         if keep:
-            decisions.append((grid[0] + drift[t, 0], exercised[0]))
+            decisions.append(Layer(grid[0] + drift[t, 0], exercised[0], value[0] / discounts[t, 0]))
         if not t:
             break
         exercised = exercised & (t > todays)
         held, value = value, np.where(exercised, paid, value)
+        if rule and t < last and exercisable[t].all():
+            _share_cells(
+                value[0], paid[0], held[0], exercised[0], partial(rule, t), grid[0] + drift[t, 0]
+            )
         # A corner's correction is to an average over several nodes, so levels must precede it.
         if smooth and t < last:
             _smooth_corners(value, gain, held, exercised & (variances[t] >= 2 * move**2))
@@ -239,6 +253,22 @@ def _convolved(rows: Array, weights: Array) -> Array:
     return np.convolve(padded.ravel(), weights, "same").reshape(padded.shape)[
         :, edge : edge + count
     ]
+
+
+def _share_cells(
+    value: Array,
+    paid: Array,
+    held: Array,
+    exercised: NDArray[np.bool_],
+    rule: Callable[[Array], NDArray[np.bool_]],
+    levels: Array,
+) -> None:
+    """A poor rule's value jumps at its boundary. The nodes beside that get their cells' means."""
+    if len(edges := (exercised[1:] != exercised[:-1]).nonzero()[0]):
+        nodes = np.union1d(edges, edges + 1)
+        inside = (levels[1] - levels[0]) * ((np.arange(CELL_POINTS) + 0.5) / CELL_POINTS - 0.5)
+        share = rule((levels[nodes, None] + inside).ravel()).reshape(len(nodes), -1).mean(1)
+        value[nodes] = held[nodes] + share * (paid[nodes] - held[nodes])
 
 
 def _smooth_corners(value: Array, gain: Array, held: Array, exercised: NDArray[np.bool_]) -> None:

@@ -158,13 +158,15 @@ def compare(
 
 @app.command()
 def report(
-    folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")], version: Version = False
+    folder: Annotated[Path, typer.Argument(help="Of a run or a sweep.")],
+    format: Annotated[str | None, typer.Option(help="Also save the plots as pdf or svg.")] = None,
+    version: Version = False,
 ) -> None:
     """Draw a finished run or sweep, and write its report.html."""
     from qrl.launch.report import report
 
     with _screen(False, training=False) as screen:
-        screen.say(f"Saved {report(folder, screen.say)}")
+        screen.say(f"Saved {report(folder, screen.say, format)}")
 
 
 @app.command("list", context_settings=HYDRA_WORDS)

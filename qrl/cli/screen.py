@@ -89,7 +89,7 @@ class Screen(Watcher):
         elif in_sweep and self.lists_jobs:
             self.say(f"{self.jobs:3}  {result.agent:12} {result.value:<12.6g} {result.run_dir}")
         elif not in_sweep and not self.json:
-            if self.training and curve:
+            if self.training and any(point.value is not None for point in curve):
                 show(curve_table(curve).without_empty_columns(), self.out)
             if not (book and self.rows):
                 show(result_table(result), self.out)

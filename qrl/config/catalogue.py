@@ -19,6 +19,7 @@ VIEWS = {
     "delta": "an option to hedge",
     "schedule": "shares to sell",
     "quotes": "a market to make",
+    "gym": "the problem as qrl.gym shows it",
 }
 
 
@@ -31,6 +32,9 @@ class Entry:
     about: str = ""
     needs: tuple[str, ...] = ()  # of an agent: the views that it can learn from, the best first
     runner: str = "qrl.problems.sequential.runner:SequentialRunner"  # of an env
+    loaded: str = (
+        "qrl.problems.sequential.loaded:LoadedSequential"  # of an env: what qrl.load gives
+    )
     rule: str = ""  # of an env: the fixed rule that its learners must not fall behind
     # Of an agent. Without it, a job runs in torch's inference mode, which is a tenth faster.
     autograd: bool = True
@@ -48,7 +52,7 @@ def _resolved(source: type | str | None) -> Any:
     return resolve_name(source) if isinstance(source, str) else source
 
 
-def _problem(folder: str, about: str, rule: str) -> Entry:
+def _problem(folder: str, about: str, rule: str, loaded: str = "") -> Entry:
     """Each problem's folder has the same files, with classes that are named after it."""
     package, name = f"qrl.problems.{folder}", folder.title().replace("_", "")
     return Entry(
@@ -56,14 +60,18 @@ def _problem(folder: str, about: str, rule: str) -> Entry:
         f"{package}.env:{name}Env",
         about,
         runner=f"{package}.runner:{name}Runner",
+        loaded=f"{package}.loaded:{loaded}" if loaded else Entry.loaded,
         rule=f"{package}.rules:{rule}",
     )
 
 
 ENVS = {
-    "american": _problem("exercise", "when to exercise an option", "Hold"),
+    "american": _problem("exercise", "when to exercise an option", "Hold", "LoadedExerciser"),
     "hedging": _problem(
-        "hedging", "what to ask for an option or a book, and how to hedge it", "Delta"
+        "hedging",
+        "what to ask for an option or a book, and how to hedge it",
+        "Delta",
+        "LoadedHedger",
     ),
     "trading": _problem("trading", "what position to hold", "Flat"),
     "execution": _problem("execution", "how fast to sell a block of shares", "Twap"),
@@ -132,3 +140,6 @@ AGENTS = {
         ),
     ]
 }
+AGENTS["outside"] = Entry(
+    agents.AgentConfig, "qrl.agents.outside:Outside", "your own, through qrl.evaluate", ("gym",)
+)

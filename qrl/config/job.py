@@ -33,6 +33,7 @@ SimulatorKeys = TypeVar(
 )
 
 MOST_PATHS = 1_000_000_000
+PLOT_FORMATS = ("png", "pdf", "svg")
 EXTRAS = ("greeks", "book", "now", "trained_on", "contract")  # keys that only some envs take
 
 # A book's columns, and the key that stands in for each. `given` lists those that were typed.
@@ -123,7 +124,7 @@ class TrainSpec(Problem[EnvKeys, SimulatorKeys]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.agent.name not in self.agents:
+        if self.agent.name not in (*self.agents, "outside"):
             needs = " or ".join(VIEWS.get(view, view) for view in AGENTS[self.agent.name].needs)
             raise BadInput(
                 f"agent={self.agent.name} needs {needs}. With these keys of env={self.env.name} "
@@ -133,7 +134,7 @@ class TrainSpec(Problem[EnvKeys, SimulatorKeys]):
     @property
     def view(self) -> str:
         """How the agent sees the env."""
-        offered = self.env.offers(self.simulator)
+        offered = (*self.env.offers(self.simulator), "gym")
         return next(view for view in AGENTS[self.agent.name].needs if view in offered)
 
 
@@ -150,6 +151,7 @@ class JobConfig(TrainSpec):
     seed: int = count(0, 2**63 - 1)
     effort: float = number(1e-3, 1000)
     greeks: bool = choice(True, False)
+    label: str | None = text()
     run: str | None = text()
     book: str | None = text()
     given: tuple[str, ...] | None = checked(
@@ -158,7 +160,8 @@ class JobConfig(TrainSpec):
     dividends: str | None = text()
     as_of: str | None = checked(Day(), optional=True)
     tolerance: float | None = number(0, 1e15, optional=True)
-    plots: bool | None = choice(True, False, optional=True)
+    plots: bool | str | None = choice(True, False, *PLOT_FORMATS, optional=True)
+    tensorboard: bool | None = choice(True, False, optional=True)
     report: bool = choice(True, False)
     checkpoint: float = number(0, 1e9)
     contracts: Any = attached()  # the book's

@@ -47,6 +47,8 @@ class CustomContract(PathDependent):
         self.initial = today.replace(
             None, **{k: today.packed.new_full((), v) for k, v in start.items()}
         )
+        places = enumerate(self.memory, today.packed.shape[-1])
+        self.columns = {name: slice(at, at + 1) for at, name in places}
         self.drivers, self.deviation = market.noises, self.widest.double().sqrt()
         self.calibrate(self.pilot_paths())
 

@@ -252,8 +252,7 @@ class OptionObservation(ContractObservation[Option]):
         columns = [(self.exit / self.scale).clamp_(-6, 6).mul_(2)]
         return columns if self.exercisable is None else [*columns, 2.0 * self.exercisable - 1]
 
-    @cached_property
-    def features(self) -> Tensor:
+    def engineered(self) -> Tensor:
         option, clock = self.contract, self.contract.clock[self.t]
         reach = (self.variance + (option.width / 10) ** 2).sqrt_()
         columns = [

@@ -33,6 +33,7 @@ class PathDependent(Contract):
 
     # Where a value depends on one price and a few parts of the state that are 0 or 1: those parts.
     flags: list[str] | None = None
+    columns: dict[str, slice]  # where each part of the memory is in a state
     smooth = False  # whether nothing that it pays or remembers jumps with the prices
     paid_today = 0.0  # to the holder, before any decision
 
@@ -190,8 +191,7 @@ class PathObservation(ContractObservation[AnyPathDependent], Generic[AnyPathDepe
         )
         return (inputs - centre).div_(spread).clamp_(-WIDEST_INPUT, WIDEST_INPUT)
 
-    @cached_property
-    def features(self) -> Tensor:
+    def engineered(self) -> Tensor:
         contract, clock = self.contract, self.contract.clock[self.t]
         dates = contract.timeline.exercisable
         own = [2 * clock - 1, 3 * clock.sqrt() - 2, 2.0 * self.alive - 1]

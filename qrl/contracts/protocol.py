@@ -79,6 +79,7 @@ class Contract(ABC):
     ) -> None:
         self.config, self.market, self.timeline, self.shaping = config, market, timeline, shaping
         self.times = times = timeline.times
+        self.raw_features = getattr(config, "features", None) == "raw"
         self.steps, self.dt, self.left = len(times) - 1, times.diff(dim=0), times[-1] - times
         self.clock = (self.left / times[-1].clamp_min(1e-12)).float()  # from 1 today to 0
         self.is_last = (
@@ -282,8 +283,20 @@ class ContractObservation(ABC, Generic[AnyContract]):
     def scale(self) -> Tensor: ...
 
     @cached_property
+    def features(self) -> Tensor:
+        contract = self.contract
+        if not contract.raw_features:
+            return self.engineered()
+        # Prices are only centred and scaled, as any network needs.
+        prices = (self.named.log_prices - contract.initial.log_prices.float()).expm1()
+        clock = (2 * contract.clock[self.t] - 1).expand(self.state.shape[:-1])
+        rest = self.state[..., contract.market.initial.packed.shape[-1] :]
+        context = contract.market.context(self.named)
+        return torch.cat([prices / contract.width[..., None], clock[..., None], context, rest], -1)
+
     @abstractmethod
-    def features(self) -> Tensor: ...
+    def engineered(self) -> Tensor:
+        """The features that suit the contract."""
 
     @cached_property
     @abstractmethod

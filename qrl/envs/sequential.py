@@ -1,10 +1,11 @@
 """A problem that is played a step at a time, because each action changes the next state."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self, runtime_checkable
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import torch
 from torch import Generator, Tensor
@@ -37,6 +38,17 @@ class Rewards:
     @property
     def expected_reward(self) -> Tensor:
         return self.reward - self.control_variate if self.expected is None else self.expected
+
+
+class StatePart(NamedTuple):
+    """The next numbers of a state, as qrl.load names them, and the range that is learned."""
+
+    name: str
+    low: float = -math.inf
+    high: float = math.inf
+    whole: bool = False
+    needed: bool = False  # whether it is observed, and random even today
+    width: int = 1
 
 
 @runtime_checkable
@@ -112,6 +124,17 @@ class Sequential(ABC):
     def potential(self, t: Dates, state: Tensor) -> Tensor:
         """A part of the value that shaping spares the learner. It is zero after the last step."""
         return torch.zeros_like(state[..., 0])
+
+    def unavoidable(self, t: int, state: Tensor) -> Tensor | float:
+        """Any costs still to come that the expected rewards leave out, as they cancel in a sum."""
+        return 0.0
+
+    def state_parts(self) -> list[StatePart]:
+        return [StatePart("state", width=self.example().state.shape[-1])]
+
+    def in_market_units(self, state: Tensor, order: Tensor) -> Tensor:
+        """An order as a user of the policy is told it."""
+        return order
 
     def position(self, t: Dates, state: Tensor) -> Tensor:
         """For a table: the middle of the state's cell, between 0 and 1."""

@@ -21,7 +21,7 @@ PATH_KEYS = (
     *("run", "resume", "book", "contract", "dividends", "simulator.file", "agent.log"),
     *("hydra.run.dir", "hydra.sweep.dir"),
 )
-TEXT_KEYS = ("simulator.column", "files.sheet", "files.columns.")
+TEXT_KEYS = ("simulator.column", "label", "files.sheet", "files.columns.")
 QUOTES = "'\""
 SWITCHES = ("-m", "--multirun", "--run", "-r", "--resolve", "--hydra-help")
 WITH_VALUE = (

@@ -4,14 +4,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qrl.config.fields import Number
+from qrl.config.fields import Choice, Number
+from qrl.config.job import PLOT_FORMATS
 from qrl.errors import BadInput
 from qrl.launch.arguments import Arguments, key_of
 from qrl.reports.comparison import comparison_table
+from qrl.reports.curves import curves_table
 from qrl.reports.drawing import noting_failure
 from qrl.reports.pools import pooled
+from qrl.reports.summary import summary_table
 from qrl.reports.table import Table
-from qrl.results.folder import find_results, new_name
+from qrl.results.folder import find_results, new_name, write
 from qrl.results.plan import Plan
 from qrl.results.record import Result
 from qrl.results.watching import Watcher
@@ -25,14 +28,19 @@ class Comparison:
 
 
 def tabulate(results: list[Result], folder: Path, notes: list[str]) -> Comparison:
-    table = comparison_table(pooled(results))
+    table = comparison_table(pools := pooled(results))
     table = replace(table, notes=notes + table.notes)
     folder.mkdir(parents=True, exist_ok=True)
     table.save(folder, "comparison")
+    write(folder / "summary.tex", summary_table(pools).latex())
+    with noting_failure("the learning curves", table.notes):
+        write(folder / "learning_curves.csv", curves_table(pools).csv())
     return Comparison(results, table, folder)
 
 
-def write_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> list[str]:
+def write_page(
+    comparison: Comparison, commands: list[list[str]], draw: bool, kind: str | None
+) -> list[str]:
     """With `draw`, the policies that the page features are plotted first, which needs torch.
 
     Returns a note on any plot that cannot be drawn. The page has those too.
@@ -45,21 +53,31 @@ def write_page(comparison: Comparison, commands: list[list[str]], draw: bool) ->
 
         for result in featured(pools):
             with noting_failure(f"the policy in {result.run_dir}", notes):
-                notes += [f"{result.run_dir}: {note}" for note in redraw(result)]
+                notes += [f"{result.run_dir}: {note}" for note in redraw(result, kind)]
     table = replace(comparison.table, notes=comparison.table.notes + notes)
-    return notes + write_comparison(comparison.folder, table, pools, commands)
+    return notes + write_comparison(comparison.folder, table, pools, commands, kind)
 
 
-def with_page(comparison: Comparison, commands: list[list[str]], draw: bool) -> Comparison:
+def with_page(
+    comparison: Comparison, commands: list[list[str]], draw: bool, kind: str | None
+) -> Comparison:
     """Whatever of the page fails, the table is kept, and says so."""
     notes: list[str] = []
     with noting_failure("the page", notes):
-        notes += write_page(comparison, commands, draw)
+        notes += write_page(comparison, commands, draw, kind)
     if not notes:
         return comparison
     table = replace(comparison.table, notes=comparison.table.notes + notes)
     table.save(comparison.folder, "comparison")
     return replace(comparison, table=table)
+
+
+def plot_format(arguments: Arguments) -> str | None:
+    """Any that was asked for beside PNG."""
+    typed = arguments.value("plots")
+    if typed is None or typed.lower() in ("true", "false", "null"):
+        return None
+    return str(Choice(PLOT_FORMATS).read("plots", typed))
 
 
 def command_of(folder: Path) -> list[list[str]]:
@@ -82,10 +100,15 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
             return None
         folder = launched.sweep or Path("outputs", new_name())
         return with_page(
-            tabulate(launched.results, folder, launched.notes), command_of(folder), watcher.plots
+            tabulate(launched.results, folder, launched.notes),
+            command_of(folder),
+            watcher.plots,
+            plot_format(arguments),
         )
     if extra := [
-        word for word in arguments.overrides + arguments.flags if key_of(word) != "eval.max_gap"
+        word
+        for word in arguments.overrides + arguments.flags
+        if key_of(word) not in ("eval.max_gap", "plots")
     ]:
         raise BadInput(
             f"compare takes finished runs or overrides, not both: {arguments.folders[0]} "
@@ -104,7 +127,12 @@ def compare(arguments: Arguments, watcher: Watcher) -> Comparison | None:
         ["compare", *arguments.words],
         *(words for folder in arguments.folders[:20] for words in command_of(folder)),
     ]
-    return with_page(tabulate(results, Path("outputs", new_name()), notes), commands, draw=False)
+    return with_page(
+        tabulate(results, Path("outputs", new_name()), notes),
+        commands,
+        False,
+        plot_format(arguments),
+    )
 
 
 def finished_in(folders: list[Path]) -> tuple[list[Result], list[str]]:

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from qrl.config.catalogue import AGENTS
 from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import Day, Text, parse
 from qrl.config.files import FilesConfig
@@ -51,6 +52,11 @@ def checked(values: dict[str, Any]) -> JobConfig:
     if agent.get("log") is not None and not values.get("run"):
         log = _read("log", *_stamped(agent["log"]), files)
         _from_log(log, env, market)
+    if (
+        agent.get("name") in AGENTS
+        and "transitions" not in AGENTS[agent["name"]].schema.__dataclass_fields__
+    ):
+        agent.pop("transitions", None)  # a sweep's one budget, which a fixed rule does not spend
     config = parse(JobConfig, values)
     if history:
         config = replace(config, simulator=replace(config.simulator, history=history))

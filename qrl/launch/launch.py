@@ -1,9 +1,10 @@
 """Running what a command line describes, through Hydra. torch is imported only for a valid job."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from omegaconf import DictConfig
 
@@ -31,13 +32,15 @@ class Launched:
     preview: list[Table] = field(default_factory=list)  # of a term sheet, in place of a result
 
 
-def launch(arguments: Arguments, watcher: Watcher) -> Launched:
+def launch(
+    arguments: Arguments, watcher: Watcher, act: Callable[[Any], object] | None = None
+) -> Launched:
     """Raises BadInput if nothing could be run. A job that fails is a result that says why."""
     if arguments.folders:
         raise BadInput(
             f"{arguments.folders[0]} is not an override. Write key=value, or run=FOLDER for a run."
         )
-    task = Task(watcher)
+    task = Task(watcher, act=act)
     try:
         if arguments.value("resume"):
             return Launched(*resume(arguments, task))

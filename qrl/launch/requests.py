@@ -20,7 +20,15 @@ from qrl.results.folder import CONFIG, PRICES, read_config, read_result, reading
 Values = dict[str, Any]  # a config as plain dicts and lists, before it is checked
 
 GROUPS = ("env", "simulator", "agent", "device")
-NOT_INHERITED = ("now", "plots", "report", "checkpoint", "run", "preview")  # from a saved run
+NOT_INHERITED = (
+    "now",
+    "plots",
+    "tensorboard",
+    "report",
+    "checkpoint",
+    "run",
+    "preview",
+)  # from a saved run
 # What a saved run's market keeps under another model of it.
 MARKET_KEYS = {"spot", "rate", "dividend", "drift", "zero_rates", "dividend_yields"}
 REFUSED = "refused"  # the key under which a job's values say why they could not be worked out
@@ -98,6 +106,8 @@ def saved_config(folder: Path) -> Values:
         raise BadInput(f"the run in {folder} failed, so it has no policy: {result.error}")
     if (saved := read_config(folder)).get("book") and not result.hedges:
         raise BadInput(f"the run in {folder} priced a book, which keeps no policy.")
+    if result.agent == "outside":
+        raise BadInput(f"the run in {folder} scored an outside policy, which it does not keep.")
     with reading(folder / CONFIG):
         saved = plain(parse(JobConfig, saved))
     if "file" in saved["simulator"]:

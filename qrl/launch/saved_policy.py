@@ -18,7 +18,7 @@ from qrl.errors import BadInput
 from qrl.results.folder import POLICY, SPEC, reading
 
 # These say where a history was read from. It is the prices themselves that are compared.
-SOURCE_KEYS = ("simulator.file", "simulator.column", "simulator.since")
+SOURCE_KEYS = ("simulator.file", "simulator.column", "simulator.since", "simulator.allow_jumps")
 TODAY = "Give today's state as now.spot, now.vol and now.time_left, or learn a new policy."
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager, chdir, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -56,6 +57,7 @@ class Task:
     # Under hydra.job.chdir, where the command was typed: relative paths are read from there.
     original_cwd: Path | None = None
     refusal: BadInput | None = None  # of a single run
+    act: Callable[[Any], object] | None = None  # the policy of agent=outside
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"watcher": Watcher(), "results": {}}
@@ -107,7 +109,7 @@ class Task:
                 (write_config if ours else claim)(folder, values)
                 (folder / RESULT).unlink(missing_ok=True)  # that of a failure
                 ours, drawn = True, self.watcher.plots and not in_sweep
-                result = job.run(drawn if config.plots is None else config.plots)
+                result = job.run(drawn if config.plots is None else bool(config.plots))
                 curve = job.context.curve
         except BrokenPipeError:
             raise
@@ -129,6 +131,10 @@ class Task:
             config = config_of(values)
         if config.preview:
             raise BadInput(ONE_PREVIEW)
+        if config.agent.name == "outside":
+            if not self.act:
+                raise BadInput("agent=outside is a policy of your own. Score it with qrl.evaluate.")
+            config = replace(config, agent=replace(config.agent, recorded=self.act))
         if config.run and self.original_cwd:  # the one input that is read while the job runs
             config = replace(config, run=str(self.original_cwd / config.run))
         return config

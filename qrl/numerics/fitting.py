@@ -8,11 +8,10 @@ from collections.abc import Iterator
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import silu
 
-from qrl.numerics.network import Adam, Network, as_layers
+from qrl.numerics.network import ACTIVATIONS, Adam, Network, as_layers
 
-Activations = list[tuple[Tensor, Tensor]]  # each layer's input, before and after SiLU
+Activations = list[tuple[Tensor, Tensor]]  # each layer's input, before and after its activation
 
 
 def squared_error(
@@ -37,7 +36,7 @@ def squared_error_step(
 def _forward(network: Network, rows: Tensor) -> tuple[Tensor, Activations]:
     activations: Activations = []
     for matrix, bias in network.layers:
-        activated = silu(rows) if activations else rows
+        activated = ACTIVATIONS[network.activation][0](rows, False) if activations else rows
         activations.append((rows, activated))
         rows = torch.addmm(bias, activated, matrix)
     return rows, activations
@@ -51,7 +50,9 @@ def _backward(
         before, activated = activations[index]
         yield index, activated, grad
         if index:
-            grad = torch.ops.aten.silu_backward(grad @ network.layers[index][0].T, before)
+            grad = ACTIVATIONS[network.activation][1](
+                grad @ network.layers[index][0].T, before, activated
+            )
 
 
 def _gradient(

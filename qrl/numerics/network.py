@@ -6,13 +6,13 @@ them too, but adds a second or more of imports to a job.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Generator, Tensor
 from torch.nn import Module, Parameter
-from torch.nn.functional import silu
+from torch.nn.functional import relu, silu
 
 from qrl.errors import RunFailed
 from qrl.numerics.blocks import CPU_BLOCK, block_size
@@ -21,6 +21,13 @@ from qrl.numerics.blocks import CPU_BLOCK, block_size
 # leave a CPU's cache or crowd a GPU's memory. A narrow network is counted as WIDTH wide.
 NUMBERS_A_STATE, WIDTH = 32, 512
 DIVERGED = 1e4  # a mean squared error, on targets of about one, that no usable fit has
+# Each activation, which may work in place, and the gradient at its input, given that at its
+# output, the input and the output.
+ACTIVATIONS: dict[str, tuple[Callable[[Tensor, bool], Tensor], Callable[..., Tensor]]] = {
+    "silu": (silu, lambda grad, before, after: torch.ops.aten.silu_backward(grad, before)),
+    "relu": (relu, lambda grad, before, after: grad * after.sign()),
+    "tanh": (lambda rows, _: rows.tanh(), lambda grad, before, after: grad * (1 - after**2)),
+}
 
 
 def as_layers(flat: Tensor, sizes: Sequence[int]) -> list[tuple[Tensor, Tensor]]:
@@ -31,14 +38,17 @@ def as_layers(flat: Tensor, sizes: Sequence[int]) -> list[tuple[Tensor, Tensor]]
 
 
 class Network(Module):
-    """SiLU layers of the given sizes, from the inputs to the outputs.
+    """Layers of the given sizes, from the inputs to the outputs.
 
     Its parameters share the storage of `weights`, the flat vector that a policy file holds. Make
     it on the device where it will run: `to` would part the two.
     """
 
-    def __init__(self, sizes: Sequence[int], weights: Tensor) -> None:
+    def __init__(
+        self, sizes: Sequence[int], weights: Tensor, activation: str | None = None
+    ) -> None:
         super().__init__()
+        self.activation = activation or "silu"
         self.sizes, self.weights = tuple(sizes), weights
         self.layers = [(Parameter(m), Parameter(b)) for m, b in as_layers(weights, sizes)]
         for index, (matrix, bias) in enumerate(self.layers):
@@ -46,9 +56,11 @@ class Network(Module):
             self.register_parameter(f"bias{index}", bias)
 
     @classmethod
-    def zeros(cls, sizes: Sequence[int], device: torch.device) -> "Network":
+    def zeros(
+        cls, sizes: Sequence[int], device: torch.device, activation: str | None = None
+    ) -> "Network":
         size = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-        return cls(sizes, torch.zeros(size, device=device))
+        return cls(sizes, torch.zeros(size, device=device), activation)
 
     @torch.no_grad()
     def randomise(self, rng: Generator) -> None:
@@ -58,7 +70,7 @@ class Network(Module):
             bias.normal_(0, 0.5, generator=rng)
 
     def copy(self) -> "Network":
-        return Network(self.sizes, self.weights.clone())
+        return Network(self.sizes, self.weights.clone(), self.activation)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(..., inputs) to (..., outputs). Rows go in blocks, so that memory stays bounded."""
@@ -83,7 +95,7 @@ class Network(Module):
     def _outputs(self, rows: Tensor) -> Tensor:
         for index, (matrix, bias) in enumerate(self.layers):
             if index:
-                rows = silu(rows, inplace=not rows.requires_grad)
+                rows = ACTIVATIONS[self.activation][0](rows, not rows.requires_grad)
             rows = torch.addmm(bias, rows, matrix)
         return rows
 
@@ -91,14 +103,16 @@ class Network(Module):
 class Adam:
     """Kingma and Ba's optimiser. Its rate warms up, then falls to zero over `updates` steps.
 
-    The last step leaves the mean of the late weights (Polyak), which rests on more of the data
-    than the last ones alone do. Each parameter's `grad` becomes a view of one flat `gradient`.
+    With `averaging`, the last step leaves the mean of the late weights (Polyak), which rests on
+    more of the data than the last ones alone do. Each parameter's `grad` becomes
+    a view of one flat `gradient`.
     """
 
     DECAYS = 0.9, 0.99
     AVERAGED = 0.4  # the share of the steps that count as late
 
-    def __init__(self, network: Network, lr: float, updates: int) -> None:
+    def __init__(self, network: Network, lr: float, updates: int, averaging: bool = True) -> None:
+        self.averaging = averaging
         self.network, self.lr, self.updates, self.done = network, lr, updates, 0
         self.gradient = torch.zeros_like(network.weights)
         self.grads = as_layers(self.gradient, network.sizes)
@@ -130,7 +144,7 @@ class Adam:
         self.network.weights.addcdiv_(self.mean, self.square.sqrt().add_(1e-10), value=-rate)
         if (late := self.done - int(self.updates * (1 - self.AVERAGED))) > 0:
             self.late.lerp_(self.network.weights, 1 / late)
-        if self.done == self.updates:
+        if self.done == self.updates and self.averaging:
             self.network.weights.copy_(self.late)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from qrl.config.fields import spell
 from qrl.reports.book_totals import GREEKS
 from qrl.reports.footnotes import footnotes
-from qrl.reports.pools import PROBLEM_KEYS, SHEET, Pool, Settings, beaten, by_problem
+from qrl.reports.pools import HOW_SEEN, PROBLEM_KEYS, SHEET, Pool, Settings, beaten, by_problem
 from qrl.reports.published import published
 from qrl.reports.run import describe, shortened
 from qrl.reports.table import Cell, Column, Table, price_style
@@ -69,7 +69,9 @@ def comparison_table(pools: list[Pool]) -> Table:
         Column("published high", ".6g", 10),
         Column("published fd", ".6g", 11),
         Column("transitions", ",.0f", 12),
-        Column("seconds", ".2f", 8),
+        Column("train_seconds", ".2f", 6),
+        Column("eval_seconds", ".2f", 10),
+        Column("seconds", ".2f", 13),
         Column("notes"),
         Column("error", rank=13),
     ]
@@ -111,7 +113,16 @@ def labels(pools: list[Pool]) -> list[str]:
     settings = [pool.settings for pool in pools]
     keys = [key for key, needed in _differing_keys(settings, settings).items() if needed]
     keys += [key for key in ALWAYS_SHOWN[1:] if _varies(settings, key)]
-    return [" ".join([str(pool.first.agent), *_spelled(pool.settings, keys)]) for pool in pools]
+    if _distinct(settings, ["agent"]) == len(pools) and all(
+        x.first.config.get("label") for x in pools
+    ):
+        keys = []
+    return [
+        " ".join(
+            [str(pool.settings.get("agent", pool.first.agent)), *_spelled(pool.settings, keys)]
+        )
+        for pool in pools
+    ]
 
 
 def case_names(groups: list[list[Pool]]) -> list[str]:
@@ -120,7 +131,7 @@ def case_names(groups: list[list[Pool]]) -> list[str]:
         {
             key: value
             for key, value in group[0].settings.items()
-            if key.startswith(PROBLEM_KEYS) and key != "env.shaping"
+            if key.startswith(PROBLEM_KEYS) and key not in HOW_SEEN
         }
         | {"agent": ""}
         for group in groups
@@ -220,7 +231,7 @@ def _figures(pool: Pool) -> dict[str, Cell]:
     first, runs, shaping = pool.first, pool.runs, pool.settings.get("env.shaping")
     dates = first.metrics.get("dates", pool.settings.get("env.steps"))
     cells: dict[str, Cell] = {
-        "agent": spell(first.agent),
+        "agent": spell(pool.settings.get("agent", first.agent)),
         "shaping": None if shaping is None else "on" if shaping else "off",
         "dates": dates if isinstance(dates, int) else None,
     }
@@ -238,6 +249,8 @@ def _figures(pool: Pool) -> dict[str, Cell]:
         "benchmark": first.benchmark.value if first.benchmark else "none",
         "gap": pool.mean - first.benchmark.value if first.benchmark else None,
         "seconds": _mean(sum(run.seconds.get(stage, 0) for stage in stages) for run in runs),
+        "train_seconds": _mean(run.seconds.get("train", 0) for run in runs),
+        "eval_seconds": _mean(sum(run.seconds.get(x, 0) for x in stages[1:]) for run in runs),
         "error": next((f"seed {run.seed}: {run.breach}" for run in runs if run.breach), None),
         **{
             name: _mean(run.metrics.get(name) for run in runs)

@@ -35,6 +35,7 @@ class Values:
     price: np.ndarray
     hold: np.ndarray
     exercise: np.ndarray
+    true: np.ndarray | None = None  # the value of holding, by a benchmark
 
 
 def boundary(
@@ -62,18 +63,24 @@ def q_values(dates: list[Values], price_name: str, title: str) -> Figure:
     figure.subplots_adjust(0.09, 0.1, 0.98, 0.87, wspace=0.28, hspace=0.1)
     grid = figure.subplots(2, len(dates), sharex="col", squeeze=False, height_ratios=[3, 2])
     for (top, bottom), values in zip(grid.T, dates, strict=True):
-        top.plot(values.price, values.hold, color=BLUE, label="Q(hold)")
+        top.plot(values.price, values.hold, color=BLUE, lw=2.5, alpha=0.7, label="Q(hold), learned")
         top.plot(values.price, values.exercise, "--", color=ORANGE, label="Q(exercise)")
         top.set_title(f"t = {values.time:.3g}", fontsize=10)
         # The decision turns on a difference that is too small to see above.
         lead = values.hold - values.exercise
         bottom.plot(values.price, lead, color=BLUE)
         bottom.axhline(0, color=ORANGE, linestyle="--")
-        if (depth := -lead.min()) > 0:
-            bottom.set_ylim(-1.5 * depth, min(4 * depth, max(lead.max(), depth) * 1.1))
+        depth = -lead.min()
+        if values.true is not None:
+            top.plot(values.price, values.true, ":", color="#222", label="Q(hold), by the tree")
+            bottom.plot(values.price, values.true - values.exercise, ":", color="#222")
+            depth = -np.nanmin(values.true - values.exercise, initial=0)
+        # Linear where the decision is made, and logarithmic beyond, so that nothing is cut off.
+        linear = 10 ** np.ceil(np.log10(max(depth, 1e-3 * abs(lead).max(), 1e-12)))
+        bottom.set_yscale("symlog", linthresh=linear)
         bottom.set_xlabel(price_name)
     grid[0, 0].set_ylabel("value")
     grid[1, 0].set_ylabel("hold less exercise")
-    grid[0, 0].legend()
+    grid[0, 0].legend(fontsize=7, loc="upper right")
     figure.suptitle(title)
     return figure

@@ -7,22 +7,21 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment
 
 from qrl.config.fields import spell
 from qrl.reports import plots
 from qrl.reports.comparison import labels
+from qrl.reports.curves import curve_figures
 from qrl.reports.drawing import noting_failure
-from qrl.reports.plots import Line
 from qrl.reports.pools import Pool, by_problem, requested
 from qrl.reports.run import describe
 from qrl.reports.table import Table, printable
-from qrl.results.folder import read_curve, write
+from qrl.results.folder import write
 from qrl.results.record import Result
 
 REPORT = "report.html"
-MOST_PROBLEMS, MOST_LINES, MOST_SEEDS, MOST_POLICIES = 4, 8, 30, 6
+MOST_PROBLEMS, MOST_LINES, MOST_POLICIES = 4, 8, 6
 POLICY_PLOTS = ("exercise_boundary", "hedge", "no_trade_band", "policy")
 
 
@@ -44,18 +43,18 @@ def featured(pools: list[Pool]) -> list[Result]:
 
 
 def write_comparison(
-    folder: Path, table: Table, pools: list[Pool], commands: list[list[str]]
+    folder: Path, table: Table, pools: list[Pool], commands: list[list[str]], kind: str | None
 ) -> list[str]:
     """Returns a note on any plot that cannot be drawn. The page has those too."""
     undrawn: list[str] = []
     groups, shown, sections = by_problem(pools), {run.run_dir for run in featured(pools)}, []
-    for group in groups[:MOST_PROBLEMS]:
+    for number, group in enumerate(groups[:MOST_PROBLEMS], 1):
         named = list(zip(labels(group), group, strict=True))
         if len(named) > MOST_LINES:
             named.sort(key=lambda pair: pair[1].mean, reverse=not group[0].first.minimise)
         pictures = []
         with noting_failure("the learning curves", undrawn):
-            pictures = _learning(named[:MOST_LINES])
+            pictures = _learning(named[:MOST_LINES], folder / f"curves{number}_", kind)
         for label, pool in named:
             if pool.first.run_dir in shown:
                 pictures += _stored(pool.first, POLICY_PLOTS, f"{label}, seed {pool.first.seed}")
@@ -94,56 +93,14 @@ def _stored(result: Result, names: Sequence[str], caption: str) -> list[Picture]
     ]
 
 
-def _learning(named: list[tuple[str, Pool]]) -> list[Picture]:
-    """Each agent's value against transitions, and its distance from the benchmark against time."""
-    curves, errors, benchmark = [], [], named[0][1].first.benchmark
-    for shade, (label, pool) in enumerate(named):
-        runs = []
-        for run in pool.runs[:MOST_SEEDS]:
-            curve = read_curve(Path(run.run_dir or ""))
-            valued = [(p.transitions, p.seconds, p.value) for p in curve if p.value is not None]
-            final = run.metrics.get("transitions", 0), run.seconds.get("train", 0), run.value
-            runs.append([*valued[:-1], final])
-        transitions, seconds, values = np.array(
-            [run[-min(map(len, runs)) :] for run in runs], float
-        ).T
-        curves.append(
-            Line(
-                label,
-                transitions.mean(1),
-                values.mean(1),
-                shade,
-                band=(values.min(1), values.max(1)),
-            )
-        )
-        if benchmark and transitions.any():
-            error = np.maximum(abs(values - benchmark.value), max(pool.stderr / 10, 1e-12))
-            errors.append(
-                Line(
-                    label,
-                    seconds.mean(1) + 1e-4,
-                    error.mean(1),
-                    shade,
-                    band=(error.min(1), error.max(1)),
-                )
-            )
-    if benchmark:
-        ends = [0, max(line.x[-1] for line in curves)]
-        curves.append(Line("benchmark", ends, [benchmark.value] * 2, 0, known=True))
-    figures = [plots.lines(curves, ("transitions", "value on fresh paths"), "Learning curves")]
-    if errors:
-        figures.append(
-            plots.lines(
-                errors,
-                ("seconds of training", "distance from the benchmark"),
-                "Error against time",
-                log=True,
-            )
-        )
-    return [
-        Picture("The mean over seeds, in a band from the worst to the best", plots.png(each))
-        for each in figures
-    ]
+def _learning(named: list[tuple[str, Pool]], stem: Path, kind: str | None) -> list[Picture]:
+    """The curves' plots, which are also saved beside the page."""
+    pictures = []
+    for name, figure in curve_figures(named).items():
+        plots.save(figure, path := stem.with_name(stem.name + name), kind)
+        caption = "The mean over seeds, in a band from the lowest to the highest"
+        pictures.append(Picture(caption, path.with_suffix(".png").read_bytes()))
+    return pictures
 
 
 def _write(

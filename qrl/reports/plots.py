@@ -3,14 +3,18 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator
 
 from qrl.reports.table import printable
+from qrl.results.folder import write
 from qrl.results.record import CurvePoint, Result
 
 BLUE, ORANGE, PALE = "#1f66b3", "#d9661f", "#cfe0f3"
@@ -108,28 +112,39 @@ def paths(values: Any, name: str, title: str) -> Figure:
 
 
 def learning_curve(curve: list[CurvePoint], result: Result) -> Figure:
-    valued = np.array([(p.transitions, p.value, p.stderr) for p in curve if p.value is not None])
-    figure = Figure(figsize=(7, 5.2 if len(valued) else 3.4))
-    figure.subplots_adjust(0.17, 0.1 if len(valued) else 0.15, 0.97, 0.9, hspace=0.1)
-    panels = figure.subplots(1 + bool(len(valued)), sharex=True, squeeze=False)[:, 0]
-    if len(valued):
-        transitions, value, stderr = valued.T
-        panels[0].errorbar(transitions, value, 1.96 * stderr, fmt="o-", color=BLUE, label="policy")
-        if result.benchmark:
-            panels[0].axhline(result.benchmark.value, color=ORANGE, ls="--", label="benchmark")
-        panels[0].ticklabel_format(axis="y", useOffset=False)
-        panels[0].set_ylabel("value on held-out paths")
-        panels[0].legend()
+    valued = [(p.transitions, p.value, p.stderr) for p in curve if p.value is not None]
+    figure = Figure(figsize=(7, 5.2))
+    figure.subplots_adjust(0.17, 0.1, 0.97, 0.9, hspace=0.1)
+    top, bottom = figure.subplots(2, sharex=True)
+    transitions, value, stderr = np.array(valued).T
+    top.errorbar(transitions, value, 1.96 * stderr, fmt="o-", color=BLUE, label="policy")
+    if result.benchmark:
+        top.axhline(result.benchmark.value, color=ORANGE, ls="--", label="benchmark")
+    top.ticklabel_format(axis="y", useOffset=False)
+    top.set(ylabel="value on held-out paths", title=f"How {_literal(result.agent)} learned")
+    top.legend()
     losses = [max(point.loss, 1e-16) for point in curve]
-    panels[-1].semilogy([point.transitions for point in curve], losses, ".-", color=BLUE)
-    order = "" if len(valued) else ", from the last date back to the first"
-    panels[-1].set(xlabel=f"transitions{order}", ylabel="mean squared error")
-    panels[-1].xaxis.set_major_formatter(EngFormatter())
-    panels[0].set_title(f"How {_literal(result.agent)} learned")
+    bottom.semilogy([point.transitions for point in curve], losses, ".-", color=BLUE)
+    bottom.set(xlabel="transitions", ylabel="mean squared error")
+    bottom.xaxis.set_major_formatter(EngFormatter())
     return figure
 
 
-def png(figure: Figure) -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=110)
-    return image.getvalue()
+def image(figure: Figure, kind: str = "png") -> bytes:
+    drawn = io.BytesIO()
+    with rc_context({"pdf.fonttype": 42}):  # journals refuse the default, Type 3
+        figure.savefig(drawn, format=kind, dpi=110)
+    return drawn.getvalue()
+
+
+def save(figure: Figure, stem: Path, plots: bool | str | None) -> None:
+    """As PNG, which pages show, and also in any format that the key `plots` names."""
+    for kind in {"png", plots if isinstance(plots, str) else "png"}:
+        write(stem.with_name(f"{stem.name}.{kind}"), image(figure, kind))
+
+
+def pixels(figure: Figure) -> np.ndarray:
+    """(height, width, 3)."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()

@@ -17,6 +17,7 @@ from qrl.results.record import Result
 IMMATERIAL = {
     "seed",
     "plots",
+    "tensorboard",
     "preview",
     "report",
     "checkpoint",
@@ -27,6 +28,7 @@ IMMATERIAL = {
 }
 SHEET, FROM_SHEET = "contract.text", ("env.maturity", "env.steps")
 PROBLEM_KEYS = ("env", "simulator", "contract", "terms.")
+HOW_SEEN = ("env.shaping", "env.features")  # these change what a learner gets, not the problem
 PROBLEM_FILES = ("book", "agent.log")
 Settings = dict[str, Any]
 
@@ -38,6 +40,8 @@ def requested(result: Result) -> Settings:
 
 def settings_of(result: Result) -> Settings:
     keys = {key: value for key, value in requested(result).items() if key not in IMMATERIAL}
+    if label := keys.pop("label", None):
+        keys["agent"] = label
     if isinstance(sheet := keys.pop("env.sheet", None), dict):
         # Its terms settle the env's keys. One name may stand for two texts, which a digest tells.
         keys = {key: value for key, value in keys.items() if key not in FROM_SHEET}
@@ -54,7 +58,7 @@ def problem_of(result: Result) -> str:
     }
     if SHEET in keys:  # its dates are counted from as_of
         keys["as_of"] = result.config.get("as_of")
-    return json.dumps([keys | {"env.shaping": None}, result.data], sort_keys=True)
+    return json.dumps([keys | dict.fromkeys(HOW_SEEN), result.data], sort_keys=True)
 
 
 @dataclass(frozen=True)

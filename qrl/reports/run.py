@@ -59,6 +59,7 @@ METRICS = {
     "backtest_tail": ("Backtest: tail loss", MONEY),
     "backtest_delta_tail": ("  with delta hedging", MONEY),
     "shares_to_trade": ("Shares to trade now", ",.6g"),
+    "gym_return": ("Mean return in qrl.gym", PLAIN),
     "training_value": ("Value in the training market", MONEY),
     "profit_before_costs": ("Profit before costs", MONEY),
     "profit_after_costs": ("Profit after costs", MONEY),
@@ -75,7 +76,9 @@ def result_table(result: Result) -> Table:
     theirs = benchmark.metrics if benchmark else {}
     rows: list[list[Cell]] = [
         [
-            f"{result.agent}: {result.caption}" if not _undecided(result) else result.caption,
+            f"{result.config.get('label') or result.agent}: {result.caption}"
+            if not _undecided(result)
+            else result.caption,
             result.value,
             result.stderr,
             None,
@@ -110,8 +113,34 @@ def result_table(result: Result) -> Table:
         *(Column(name, style) for name in ("value", "error", "benchmark")),
     ]
     return Table(
-        describe(result), columns, rows, [_effort(result), *result.notes]
+        describe(result), columns, rows, [_effort(result), *result.notes, *_legend(result)]
     ).without_empty_columns()
+
+
+def _legend(result: Result) -> list[str]:
+    """What the rows mean, for someone who has not read the docs."""
+    said = []
+    if result.upper is not None and not _undecided(result):
+        said.append(
+            "The first row is what the issuer's policy pays, and no policy can pay less than the "
+            "lower bound."
+            if result.minimise
+            else "The first row is what the policy earns, and no policy can earn more than the "
+            "upper bound."
+        )
+        said.append("So the true price lies between them.")
+    elif result.hedges:
+        said.append("The ask is the mean cost of the hedged position, plus a charge for its risk.")
+    elif not _undecided(result):
+        said.append(
+            f"The first row is the policy's mean {'cost' if result.minimise else 'return'}."
+        )
+    said.append("The errors are standard errors.")
+    if "shortfall" in result.metrics:
+        said.append("The shortfall is what the policy loses against the best one.")
+    if "shaping on" in result.caption and result.metrics.get("transitions"):
+        said.append("Shaping takes noise out of the rewards, and leaves the best policy as it is.")
+    return [" ".join(said)]
 
 
 def _undecided(result: Result) -> bool:
@@ -141,6 +170,8 @@ def _effort(result: Result) -> str:
         origin = (
             f"Policy from {result.config['run']}" if result.config.get("run") else "A fixed rule"
         )
+    if result.agent == "outside":
+        origin = "An outside policy"
     if _undecided(result):
         origin = "Nothing to learn"
     spent = seconds.get("evaluate", 0) + seconds.get("bound", 0)
@@ -155,7 +186,9 @@ def spell_count(count: Any) -> str:
 def describe(result: Result) -> str:
     """The problem and its market in a line."""
     values = flatten(result.config)
-    hidden = {"steps", "shaping", "days_a_year"}
+    hidden = {"steps", "shaping", "days_a_year", "allow_jumps"}
+    if values.get("env.features") != "raw":
+        hidden.add("features")
     hidden |= {flat for key, flat in FLAT_KEYS.items() if values.get(f"simulator.{key}")}
     hidden |= {"legs", "sheet"} | (
         {"strike"} if values.get("book") or values.get("contract") else set()

@@ -12,6 +12,8 @@ import torch
 from torch import Generator
 
 from qrl.agents.protocol import (
+    CURVE_BEND,
+    CURVE_VALUES,
     Checkpointed,
     DatedStates,
     Epoch,
@@ -25,7 +27,6 @@ from qrl.results.record import CurvePoint
 from qrl.results.watching import Stopwatch
 from qrl.runs.tensor_files import read_tensors, write_tensors
 
-CURVE_VALUES = 12  # how often the policy is valued while it trains
 PROBED_PATHS = 32  # whose order at expiry tells one set of training paths from another
 
 ValidationValue = Callable[[Saveable], tuple[float, float]]  # a quick value, and its error
@@ -54,11 +55,15 @@ class CheckpointingMonitor(TrainingMonitor):
         self.watch, self.validation_value, self.show = watch, validation_value, show
         self.curve: list[CurvePoint] = []
         self.done, self.remark = 0.0, ""
+        self.log: Callable[[CurvePoint], None] = lambda point: None
 
     @torch.no_grad()
     def report(self, progress: Progress) -> None:
         value = stderr = None
-        due = int(progress.done * CURVE_VALUES + 0.5) > int(self.done * CURVE_VALUES + 0.5)
+        before, now = (
+            int(x ** (1 / CURVE_BEND) * CURVE_VALUES + 1e-6) for x in (self.done, progress.done)
+        )
+        due = now > before
         with self.watch.stage("curve"):
             if progress.policy and self.validation_value and (due or progress.done == 1):
                 value, stderr = self.validation_value(progress.policy)
@@ -68,6 +73,7 @@ class CheckpointingMonitor(TrainingMonitor):
                 CurvePoint(progress.transitions, seconds, float(progress.loss), value, stderr)
             )
             self.show(progress.done, self.remark)
+            self.log(self.curve[-1])
 
     def epochs(
         self, epochs: Iterable[Epoch], rng: Generator, *kept: Checkpointed

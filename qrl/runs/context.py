@@ -27,6 +27,7 @@ from qrl.runs.build import build_agent, build_device, stream
 from qrl.runs.checkpoints import Checkpoint, CheckpointingMonitor, ValidationValue
 from qrl.runs.hyperparameters import chosen_keys, recordable
 from qrl.runs.policies import AnyTrained, TrainedPolicy
+from qrl.runs.tensorboard import TensorBoard
 
 EnvT = TypeVar("EnvT", bound=View)
 PolicyT = TypeVar("PolicyT", bound=Saveable)
@@ -40,7 +41,7 @@ class RunContext:
         self.device = device = build_device(config.device, turn)
         self.watch = Stopwatch(partial(torch.get_device_module(device).synchronize, device))
         self.curve: list[CurvePoint] = []
-        self.transitions = 0
+        self.transitions, self.board = 0, TensorBoard(folder) if config.tensorboard else None
         self.agent = config.agent  # with its null keys filled in, once the main policy is trained
         reuse_freed_blocks()
 
@@ -83,6 +84,8 @@ class RunContext:
         )
         validate = cast(ValidationValue | None, validation_value)
         monitor = CheckpointingMonitor(checkpoint, config.effort, self.watch, validate, show)
+        if self.board and not name:
+            monitor.log = self.board.learned
         agent = build_agent(spec.agent)
         if isinstance(agent, Resolving):
             resolved = agent.resolved(env, config.effort)

@@ -71,6 +71,8 @@ class Job:
                 from qrl.reports.page import write_run
 
                 write_run(folder, result_table(result), result)
+        if context.board:
+            context.board.finished(result)
         result_table(result).save(folder, "table")
         write(folder / RESULT, result.to_json(indent=2))
         for leftover in (*folder.glob(f"*{CHECKPOINT}"), *folder.glob(".*.partial")):
@@ -91,12 +93,12 @@ class Job:
                     from qrl.reports.sheet_plots import endings
 
                     figures["endings"] = endings(result)
-            if curve:
+            if any(point.value is not None for point in curve):
                 with noting_failure("the learning curve", notes):
                     figures["learning_curve"] = plots.learning_curve(curve, result)
             for name, figure in figures.items():
                 with noting_failure(f"{name}.png", notes):
-                    write(self.folder / f"{name}.png", plots.png(figure))
+                    plots.save(figure, self.folder / name, self.config.plots)
         return notes
 
     @contextmanager

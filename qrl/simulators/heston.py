@@ -94,6 +94,9 @@ class Heston(Simulator):
         ratio = state["variance"] / self.typical.to(state.packed.dtype)
         return ratio.add_(0.25).log_().clamp_max_(4).div_(1.5)[..., None]
 
+    def at_vol(self, state: State, vol: Tensor) -> State:
+        return state.replace(variance=vol**2)
+
     def more_volatile(self, by: Tensor) -> "Heston":
         variance = (self.initial["variance"].sqrt() + by) ** 2
         return replace(self, initial=self.initial.replace(variance=variance))

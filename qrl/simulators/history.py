@@ -92,6 +92,9 @@ class History(Simulator):
     def context(self, state: State) -> Tensor:
         return (state["variance"] / self.typical).log_().div_(2).clamp_(-2.5, 2.5)[..., None]
 
+    def at_vol(self, state: State, vol: Tensor) -> State:
+        return state.replace(variance=vol**2 / self.days_a_year)
+
     def more_volatile(self, by: Tensor) -> "History":
         v = (self.initial["variance"].sqrt() + by / math.sqrt(self.days_a_year)) ** 2
         return replace(self, initial=self.initial.replace(variance=v))

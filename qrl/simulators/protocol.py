@@ -9,6 +9,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.config.simulators import Market
+from qrl.errors import BadInput
 from qrl.simulators.curves import Curve
 from qrl.simulators.state import State
 
@@ -129,6 +130,10 @@ class Simulator(ABC):
     def more_volatile(self, by: Tensor) -> Self:
         """The model with today's lognormal vol raised by this much, for each contract."""
         raise NotImplementedError
+
+    def at_vol(self, state: State, vol: Tensor) -> State:
+        """These states with that lognormal vol, where the vol is part of the state."""
+        raise BadInput("this simulator cannot be given a vol as part of a state.")
 
     def with_higher_rates(self, by: Tensor) -> Self:
         """The model with every interest rate raised by this much, for each contract."""

@@ -150,6 +150,9 @@ class Sabr(Simulator):
         today = self.initial["log_vol"].to(state.packed.dtype)
         return (state["log_vol"] - today).div_(self.vol_width).clamp_(-2.5, 2.5)[..., None]
 
+    def at_vol(self, state: State, vol: Tensor) -> State:
+        return state.replace(log_vol=vol.log() + self.power * state.log_prices[..., 0])
+
     def more_volatile(self, by: Tensor) -> "Sabr":
         today = self.initial
         alpha = today["log_vol"].exp() + by * (self.power * today.log_prices[..., 0]).exp()

@@ -7,38 +7,18 @@ from pkgutil import resolve_name
 import numpy as np
 import torch
 from stable_baselines3 import DQN, PPO
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from stable_baselines3.common.vec_env import VecNormalize
 
-from qrl import gym
+from qrl import sb3
 from qrl.benchmarks.binomial import tree_value
+from qrl.envs.outside import REACH
 from qrl.problems.exercise.benchmark.selection import one_asset
 
 
-class Batched(VecEnv):
-    """Its interface to a vector env. It wants an episode started anew as soon as it ends."""
-
+class Batched(sb3.Batched):
     def __init__(self, count: int, overrides: str, shaped: bool) -> None:
-        self.envs = gym.make_vec(count, *overrides.split(), shaped=shaped)
+        super().__init__(sb3.make_vec(count, *overrides.split(), shaped=shaped).envs)
         self.game = self.envs.episodes.env
-        super().__init__(count, self.envs.single_observation_space, self.envs.single_action_space)
-
-    def reset(self):
-        return self.envs.reset(seed=0)[0]
-
-    def step_async(self, actions):
-        self.actions = actions
-
-    def step_wait(self):
-        _, rewards, ended, *_ = self.envs.step(self.actions)
-        return self.envs.episodes.restart(ended), rewards, ended, [{} for _ in ended]
-
-    def get_attr(self, name, indices=None):
-        return [None] * self.num_envs
-
-    def env_is_wrapped(self, wrapper, indices=None):
-        return [False] * self.num_envs
-
-    set_attr = env_method = close = lambda *arguments, **more: None
 
     @torch.inference_mode()
     def orders(self, model, t: int, grid: np.ndarray) -> np.ndarray:
@@ -51,7 +31,7 @@ class Batched(VecEnv):
             model.predict(game.observe(t, state).features.numpy(), deterministic=True)[0]
         )
         orders = (
-            game.order(t, state, gym.REACH * action if game.continuous else action).double().numpy()
+            game.order(t, state, REACH * action if game.continuous else action).double().numpy()
         )
         return orders.reshape(*grid.shape[:-1], *orders.shape[1:])
 

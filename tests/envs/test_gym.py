@@ -43,3 +43,23 @@ def test_stable_baselines_learns_on_it_unchanged():
     env = gym.make("env=trading", "env.steps=1", "env.max_position=1", "env.impact=0", shaped=True)
     model = PPO("MlpPolicy", env, n_steps=128, learning_rate=3e-3, seed=0, device="cpu").learn(768)
     assert model.predict(env.reset(seed=0)[0], deterministic=True)[0] == 2
+
+
+def test_a_reset_mask_starts_only_those_episodes_anew():
+    envs = gym.make_vec(3, "env=execution", autoreset_mode="Disabled")
+    first, later = envs.reset(seed=0)[0], envs.step(np.zeros((3, 1)))[0]
+    mask = np.array([True, False, True])
+    assert np.array_equal(
+        envs.reset(options={"reset_mask": mask})[0], np.where(mask[:, None], first, later)
+    )
+
+
+def test_it_renders_in_each_mode_that_it_lists():
+    text, picture = (
+        gymnasium.make("qrl/trading-v0", render_mode=mode) for mode in ("ansi", "rgb_array")
+    )
+    for env in (text, picture):
+        env.reset(seed=0)
+        reward = env.step(0)[1]
+    assert f"step 1 of 50: return {reward:.6g}" in text.render()
+    assert picture.render().dtype == np.uint8 and picture.render().shape[2] == 3

@@ -187,7 +187,7 @@ def test_a_plot_or_a_page_that_fails_is_a_note_beside_the_result(price, monkeypa
         raise ZeroDivisionError("no axis")
 
     monkeypatch.setattr("qrl.problems.exercise.runner.ExerciseRunner.figures", fails)
-    monkeypatch.setattr("qrl.reports.plots.png", fails)
+    monkeypatch.setattr("qrl.reports.plots.image", fails)
     monkeypatch.setattr("qrl.reports.page._learning", fails)
     run = price("report=true", *QUICK)
     assert "Could not draw the policy: no axis" in run.notes

@@ -1,3 +1,4 @@
+import csv
 import re
 from dataclasses import replace
 from html.parser import HTMLParser
@@ -181,3 +182,34 @@ def test_a_run_has_its_plots_and_its_page_and_its_command_repeats_it(price, over
     assert {path.stem for path in folder.glob("*.png")} == plots | {"learning_curve"}
     assert len(re.findall("<img", (folder / "report.html").read_text())) == len(plots) + 1
     assert qrl.price(*repeating(result)[1:], "report=false").value == result.value
+
+
+def test_one_budget_serves_every_agent_and_the_curves_are_saved_for_a_paper():
+    done = qrl.compare(
+        *[
+            "agent=dqn,lsm",
+            "agent.transitions=150000",
+            "env.steps=10",
+            "seed=0,1",
+            "eval.paths=64",
+            "plots=svg",
+        ]
+    )
+    rows = done.table.record()["rows"]
+    assert [row["transitions"] for row in rows] == [150_000, 150_000]
+    assert all(0 < row["train_seconds"] < row["seconds"] for row in rows)
+    points = list(csv.DictReader((done.folder / "learning_curves.csv").read_text().splitlines()))
+    assert sum(point["run"] == "dqn" for point in points) >= 20
+    assert all(float(x["lowest"]) <= float(x["value"]) <= float(x["highest"]) for x in points)
+    assert "<svg" in (done.folder / "curves1_value_by_seconds.svg").read_text()
+    assert "95\\% interval" in (done.folder / "summary.tex").read_text()
+    assert not list(done.folder.glob("[23]/learning_curve.png"))
+
+
+def test_tensorboard_gets_the_curve_and_the_result(price):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    result = price("agent=dqn effort=0.05 env.steps=5 tensorboard=true")
+    logged = EventAccumulator(f"{result.run_dir}/tensorboard").Reload()
+    assert len(logged.Scalars("train/value")) > 2
+    assert logged.Scalars("result/value")[0].value == pytest.approx(result.value)

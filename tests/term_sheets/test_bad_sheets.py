@@ -109,7 +109,7 @@ def test_a_value_may_be_nan_on_a_path_that_has_ended(price, file):
         ("contract=autocall terms.barier=0.5", "unknown term barier. Did you mean barrier"),
         ("contract=autocall terms.barrier=low", r"terms\.barrier must be a number"),
         ("contract=autocall env.strike=90", r"env\.strike cannot be given with contract="),
-        ("contract=autocall env=hedging", "env=american"),
+        ("contract=autocall env=trading", "env=american"),
         ("contract=autocall now.spot=90", "nobody a right"),
         ("contract=spread_option", "there is one asset"),
         ("terms.barrier=0.5", "goes with contract="),

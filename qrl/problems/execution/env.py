@@ -14,7 +14,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.contracts.protocol import Dates
-from qrl.envs.sequential import Rewards, Sequential
+from qrl.envs.sequential import Rewards, Sequential, StatePart
 from qrl.errors import RunFailed
 from qrl.problems.execution.schema import ExecutionConfig, ExecutionProblem
 from qrl.simulators.brownian import Brownian
@@ -77,6 +77,14 @@ class ExecutionEnv(Sequential):
             noise = self.problem.simulator.vol * (self.dt * self.left[t]).sqrt()
             each += self._fixed_cost(held) + noise
         return each.mul_(held).clamp_min_(SMALLEST)
+
+    def state_parts(self) -> list[StatePart]:
+        config = self.config
+        push = 2 * config.impact * config.impact_decay * config.shares
+        return [StatePart("shares", 0, config.shares), StatePart("push", 0, push)]
+
+    def in_market_units(self, state: Tensor, order: Tensor) -> Tensor:
+        return state[..., 0] * order
 
     def _fixed_cost(self, held: Tensor) -> Tensor:
         """What the spread and the permanent impact cost for each share, however they are sold."""

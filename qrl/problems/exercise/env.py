@@ -76,10 +76,10 @@ class ExerciseEnv(ContractPaths[Observation]):
         return cls(contract(config, market, timeline, config.shaping), unit)
 
     def view(self, need: str) -> "ExerciseEnv":
-        return self
+        return self.shaped() if need == "gym" else self
 
     def step_by_step(self, problem: ExerciseProblem) -> StoppingGame:
-        return StoppingGame(problem, self, float(self.unit))
+        return StoppingGame(problem, self.shaped(), float(self.unit))
 
     def shaped(self) -> "ExerciseEnv":
         """The same problem with shaping on, as the evaluator uses it."""

@@ -1,6 +1,7 @@
 """Plots of an option's policy: where it exercises, and what it thinks each action is worth."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.pricer import TrainedExerciser, as_learned, exercises
 from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.reports import exercise_plots as plots
+from qrl.runs.loaded import estimates
 
 MOST_DATES = 100
 POINTS = 800
@@ -27,14 +29,14 @@ def draw(
     probe = Probe(problem, env, learned)
     agent, option = learned.spec.agent.name, one_asset(problem)
     name = NAMES.get(problem.env.payoff, "underlying") if env.market.assets > 1 else "spot"
+    tree = exercise_region(option) if option else []
     if option or env.market.assets == 1:
         plain = problem.simulator.one_factor or env.factors == 1
         starts = {"learned boundary": env.start(1)} if plain else probe.volatility_levels()
         regions = [probe.through_time(label, start) for label, start in starts.items()]
         best = None
         if option:
-            tree = exercise_region(option)
-            rows = [np.interp(probe.levels, *tree[t]) > 0.5 for t in probe.dates]
+            rows = [np.interp(probe.levels, *tree[t][:2]) > 0.5 for t in probe.dates]
             best = plots.Region("the tree's boundary", regions[0].x, regions[0].y, np.array(rows))
         title = f"When {agent} exercises the {problem.env.payoff}"
         figure = plots.boundary(
@@ -45,9 +47,14 @@ def draw(
         title = f"Where {agent} exercises at t = {probe.times[t]:.3g}"
         title += ", other assets at today's prices" * (env.market.assets > 2)
         figure = plots.boundary([probe.two_assets(t)], None, ("asset 1", "asset 2"), title)
-    if not isinstance(learned.policy, Estimating):
+    if not estimates(learned):
         return {"exercise_boundary": figure}
-    values = [probe.values(t) for t in sorted({0, env.steps // 2, env.steps - 1})]
+    dates = sorted({0, env.steps // 2, env.steps - 1})
+    values = [probe.values(t) for t in dates]
+    if option and option.vol:
+        for index, t in enumerate(dates):
+            true = np.interp(probe.levels, tree[t].levels, tree[t].held, np.nan, np.nan)
+            values[index] = replace(values[index], true=true * probe.strike)
     title = f"What {agent} thinks each action is worth"
     return {"exercise_boundary": figure, "q_values": plots.q_values(values, name, title)}
 

@@ -135,7 +135,7 @@ class Pricer:
             metrics |= flattened(greeks | timing)
         if not config.eval.upper:
             holding = replace(holding, gap=None)
-        bounds = evaluator.bounds(holding, at_once)
+        bounds = evaluator.bounds(holding, at_once, as_played=self.spec.view == "gym")
         return Priced(bounds, metrics, found.holding.value.paths, policies, found.critic)
 
     def _on_other_grid(self, name: str) -> "Pricer":
@@ -162,7 +162,8 @@ class Pricer:
         greeks = greeks and config.greeks
         bounded = config.eval.upper or config.greeks  # the Greeks' errors rest on the gap
         # A policy's own values can bound the price only if they are about this very problem.
-        policy = saved.policy if saved else build_agent(self.spec.agent).untrained(self.env)
+        view = self.env.view(self.spec.view)
+        policy = saved.policy if saved else build_agent(self.spec.agent).untrained(view)
         own = isinstance(policy, Critic) and self.env.shaping
         own = own and (saved is None or saved.spec.problem == self.problems[0])
         own = own and (saved is None or _same_scales(saved.env, self.env))
@@ -177,7 +178,7 @@ class Pricer:
             return quickly.value(partial(exercises, TrainedPolicy(self.spec, self.env, policy)))
 
         learned = saved or context.train(
-            self.spec, self.env, self.name, None if self.name else validation_value
+            self.spec, view, self.name, None if self.name else validation_value
         )
         critic, decide = (
             cast(Critic, learned.policy) if own else critic,

@@ -46,10 +46,12 @@ class ExerciseDates:
 @dataclass(frozen=True)
 class ExerciseConfig(OptionConfig):
     extras = ("greeks", "book", "now", "contract")
+    fixed = (*OptionConfig.fixed, "features")
 
     payoff: str = checked(Choice(PAYOFFS), optional=True)  # null under a term sheet
     maturity: float = number(0, LONGEST_MATURITY, optional=True)
     shaping: bool = choice(True, False)
+    features: str | None = choice("engineered", "raw", optional=True)  # null is engineered
     exercise: Style = choice("dates", "continuous", "european")
     dates: tuple[float, ...] | None = checked(ExerciseDates(), optional=True)
     lockout: float | None = number(0, LONGEST_MATURITY, optional=True)

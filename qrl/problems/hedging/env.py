@@ -66,8 +66,8 @@ class HedgingEnv(Hedging):
         return states
 
     def view(self, need: str) -> "HedgingEnv | HedgingGame":
-        if need in ("amounts", "table"):
-            return HedgingGame(self.problem, self, continuous=need == "amounts")
+        if need in ("amounts", "table", "gym"):
+            return HedgingGame(self.problem, self, continuous=need != "table")
         return self
 
     def step_by_step(self, problem: HedgingProblem) -> HedgingGame:

@@ -40,7 +40,7 @@ class HedgingGame(Sequential):
         )
         self.effort = max(self.steps / 50, 1)
 
-    def _state(self, t: Dates, held: Tensor, market: Tensor) -> Tensor:
+    def state_of(self, t: Dates, held: Tensor, market: Tensor) -> Tensor:
         delta = self.hedging.observe(t, market).delta
         return torch.cat([held[..., None], delta[..., None], market], -1)
 
@@ -48,7 +48,7 @@ class HedgingGame(Sequential):
         market = (
             self.hedging.exploring_starts(paths, rng) if training else self.hedging.start(paths)
         )
-        state = self._state(0, torch.full_like(market[:, 0], self.hedging.held), market)
+        state = self.state_of(0, torch.full_like(market[:, 0], self.hedging.held), market)
         return state, self.hedging.noise(self.steps, market, rng)
 
     def features(self, t: Dates, state: Tensor) -> list[Tensor]:
@@ -111,7 +111,7 @@ class HedgingGame(Sequential):
 
     def positions(self, policy: HedgingPolicy, t: slice, state: Tensor, held: Tensor) -> Tensor:
         assert isinstance(policy, Actor)
-        decide, now, positions = self.following(policy), self._state(t.start, held, state[0]), []
+        decide, now, positions = self.following(policy), self.state_of(t.start, held, state[0]), []
         for at, date in enumerate(range(t.start, t.stop)):
             positions.append(decide(date, now))
             if at + 1 < len(state):

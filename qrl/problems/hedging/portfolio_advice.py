@@ -5,10 +5,10 @@ from torch import Tensor
 from qrl.config.job import JobConfig
 from qrl.contracts.term_sheet import SheetContract
 from qrl.errors import BadInput
-from qrl.problems.exercise.sheets.advice import SAME_DAY, AskedState
+from qrl.problems.exercise.sheets.advice import AskedState
 from qrl.problems.hedging.advice import order_of, position_of
 from qrl.problems.hedging.portfolio_env import PortfolioEnv
-from qrl.problems.now import state_now
+from qrl.problems.now import SAME_DAY, state_now
 from qrl.runs.policies import TrainedHedger
 
 

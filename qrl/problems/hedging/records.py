@@ -43,7 +43,7 @@ def training_log(context: RunContext, env: HedgingEnv, spec: TrainSpec) -> Log:
     if config.actions == "random":
         return Log.of(paths, draws)
     # The behaviour only writes the positions. The learner is never shown the policy behind them.
-    behaviour = QlbsDp(QlbsConfig("qlbs_dp", paths=None, cells=None)).train(
+    behaviour = QlbsDp(QlbsConfig("qlbs_dp", transitions=None, paths=None, cells=None)).train(
         env, rng, TrainingMonitor(0.25)
     )
     return Log.of(paths, hedge_of(env, behaviour, paths) * (1 + config.noise * draws))

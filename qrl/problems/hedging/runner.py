@@ -22,10 +22,12 @@ from qrl.problems.hedging.benchmark import reference
 from qrl.problems.hedging.env import HedgingEnv
 from qrl.problems.hedging.evaluation import objectives
 from qrl.problems.hedging.evaluation.checks import CheckedAsk, lead
+from qrl.problems.hedging.game import HedgingGame
 from qrl.problems.hedging.portfolio_advice import PortfolioAdvice
 from qrl.problems.hedging.portfolio_env import PortfolioEnv
 from qrl.problems.hedging.rules import Delta, WhalleyWilmott
 from qrl.problems.hedging.schema import HedgingConfig, HedgingProblem
+from qrl.problems.sequential.returns import Returns
 from qrl.problems.time_step import StepError, time_step_bias
 from qrl.results.agreement import DEVIATIONS
 from qrl.results.record import Result
@@ -77,7 +79,7 @@ class HedgingRunner(Runner[TrainedHedger]):
         context, env, spec = self.context, self.env, self.config.spec
         view, log, notes = env.view(spec.view), None, []
         plain_option = self.problem.env.sold_european
-        recorded = None if self.saved else spec.agent.recorded
+        recorded = spec.agent.recorded if spec.view == "log" and not self.saved else None
         if spec.view == "log" and not self.saved:
             with context.stage("log"):
                 log = records.training_log(context, env, spec)
@@ -122,7 +124,12 @@ class HedgingRunner(Runner[TrainedHedger]):
             if spec.view == "log" and isinstance(trained.policy, QlbsPolicy):
                 money["q_price"] = float(trained.policy.price)
         metrics = {name: figure * self.unit for name, figure in money.items()}
-        if isinstance(self.problem.simulator, HistoryConfig) and not self.saved and plain_option:
+        if (
+            isinstance(self.problem.simulator, HistoryConfig)
+            and not self.saved
+            and plain_option
+            and spec.view != "gym"
+        ):
             on_history = cast(TrainSpec[HedgingConfig, HistoryConfig], spec)
             tested, remark = records.backtested(context, on_history, RULES["delta"])
             metrics, notes = metrics | tested, [*notes, remark]
@@ -138,6 +145,13 @@ class HedgingRunner(Runner[TrainedHedger]):
         first = position_of(learned, env, 0, env.start(1), env.held * env.size)
         metrics |= {"initial_hedge": first, "paths": found.paths}
         notes += self._on_the_qlbs_ask(value, stderr, metrics, known)
+        if isinstance(view, HedgingGame) and spec.view == "gym":
+            with context.stage("evaluate"):
+                played = Returns(
+                    view, view.following(cast(Policy[Observation], learned.policy)), whole=True
+                )
+                paid = estimate(played, SampleSize(LEAD_PATHS, LEAD_PATHS), context.stream("gym"))
+            metrics |= {"gym_return": paid.mean, "gym_return_stderr": paid.stderr}
         if self.advice:
             advised, remark = self.advice.given_by(learned)
             metrics, notes = metrics | advised, [*notes, remark]

@@ -17,7 +17,7 @@ import torch
 from torch import Generator, Tensor
 
 from qrl.contracts.protocol import Dates
-from qrl.envs.sequential import Rewards, Rollout, Sequential
+from qrl.envs.sequential import Rewards, Rollout, Sequential, StatePart
 from qrl.problems.market_making.schema import MarketMakingConfig, MarketMakingProblem
 from qrl.simulators.brownian import Brownian
 
@@ -118,6 +118,14 @@ class MarketMakingEnv(Sequential):
     def potential(self, t: Dates, state: Tensor) -> Tensor:
         # The unavoidable penalties are in the expected rewards, where they cancel exactly.
         return self.earnings[t].expand_as(state[..., 0])
+
+    def unavoidable(self, t: int, state: Tensor) -> Tensor:
+        after = torch.nn.functional.pad(self.costs[t, self.reach : -1].cumsum(0), (1, 0))
+        held = state[..., 0].abs().long()
+        return after[held].lerp(after[(held - 1).relu()], min(self.chance, 1.0))
+
+    def state_parts(self) -> list[StatePart]:
+        return [StatePart("inventory", -self.widest, self.widest, whole=True)]
 
     def _of_each_side(self, table: Tensor, t: Dates, state: Tensor) -> list[Tensor]:
         """The bid's and the ask's entry in a table of bids. An ask is the bid of the opposite."""

@@ -14,10 +14,12 @@ FIGURES = ("profit_before_costs", "profit_after_costs", "turnover")
 ROUNDING = 1e-6  # of a value, in single precision
 
 
-def totals(env: Sequential, played: Rollout, weight: Tensor | float = 1.0) -> Tensor:
+def totals(
+    env: Sequential, played: Rollout, weight: Tensor | float = 1.0, whole: bool = False
+) -> Tensor:
     """For each path: the return less its control variate, and then the realised FIGURES."""
     rewards, none = played.rewards, torch.zeros_like(played.rewards.profit)
-    value = discounted((rewards.expected_reward * weight).double(), env.gamma)
+    value = discounted((rewards.expected_reward * weight).double(), 1.0 if whole else env.gamma)
     steps = rewards.profit, rewards.profit - rewards.costs, none + rewards.traded
     return torch.stack([value, *((step * weight).sum(0).double() for step in steps)])
 
@@ -29,6 +31,7 @@ class Returns:
     env: Sequential
     decide: Decide
     rival: Decide | None = None
+    whole: bool = False  # whether to add the rewards up with no discount
 
     @property
     def chunk(self) -> int:
@@ -40,7 +43,7 @@ class Returns:
 
     def sample(self, paths: int, rng: Generator) -> Tensor:
         env, (state, noise, weight) = self.env, self.env.weighted_draw(paths, rng)
-        rows = totals(env, env.roll(self.decide, state, noise), weight)
+        rows = totals(env, env.roll(self.decide, state, noise), weight, self.whole)
         if self.rival:
             rows -= totals(env, env.roll(self.rival, state, noise), weight)
         return torch.stack([rows.sum(1), rows.square().sum(1)])

@@ -14,13 +14,14 @@ from torch import Generator, Tensor
 from qrl.config.catalogue import SIMULATORS
 from qrl.config.job import Problem
 from qrl.contracts.protocol import Dates
-from qrl.envs.sequential import Rewards, Rollout, Sequential
+from qrl.envs.sequential import Rewards, Rollout, Sequential, StatePart
 from qrl.problems.trading.schema import TradingConfig, TradingProblem
 from qrl.simulators.changes import LAGS, PriceTape
 from qrl.simulators.regime import Regime
 
 POSITION, PUSH, REGIME, IMBALANCE, RECENT = range(5)
 FORESIGHT = 40  # steps
+WIDEST_CHANGE = 12  # times the usual one, that a saved policy may be asked about
 # The most scales that one trade may cost. More lets exploration pass for divergence, and fewer
 # blurs the choice between small trades.
 DEAREST = 30
@@ -89,7 +90,7 @@ class TradingEnv(Sequential):
 
         What one choice adds would otherwise be lost in the value of all the later steps.
         """
-        if need == "table" or self.steps <= 100:
+        if need in ("table", "gym") or self.steps <= 100:
             return self
         nearer = replace(self.config, discount=min(self.gamma, 1 - 1 / FORESIGHT))
         return TradingEnv(Problem(nearer, self.problem.simulator), self.device)
@@ -146,6 +147,17 @@ class TradingEnv(Sequential):
         if "imbalance" in observe:
             columns.append(2 * state[..., IMBALANCE])
         return columns
+
+    def state_parts(self) -> list[StatePart]:
+        observe, far = self.config.observe, WIDEST_CHANGE * self.change
+        push = 4 * self.push / (1 - self.config.impact_decay)
+        return [
+            StatePart("position", -self.most, self.most, whole=True),
+            StatePart("push", -push, push),
+            StatePart("regime", 0, self.market.regimes - 1, True, self.regimes > 1),
+            StatePart("imbalance", -1, 1, needed="imbalance" in observe),
+            StatePart("returns", -far, far, needed="returns" in observe, width=LAGS),
+        ]
 
     def position(self, t: Dates, state: Tensor) -> Tensor:
         regime = state[..., REGIME] * (self.regimes > 1)

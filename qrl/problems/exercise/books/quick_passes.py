@@ -47,7 +47,12 @@ def quick_pass(config: JobConfig, problem: ExerciseProblem, tries: int) -> Quick
     usual = config.eval.upper and not (config.eval.paths or config.eval.stderr or config.greeks)
     if not (usual and config.effort <= 1 and len(config.contracts.entries) >= LONG_BOOK):
         return None
-    if not isinstance(agent, RegressionConfig) or agent.paths or getattr(agent, "model", None):
+    if (
+        not isinstance(agent, RegressionConfig)
+        or agent.paths
+        or agent.transitions
+        or getattr(agent, "model", None)
+    ):
         return None
     if market.payouts or contract.exercise == "continuous" or not contract.shaping:
         return None

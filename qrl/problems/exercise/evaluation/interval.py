@@ -252,10 +252,17 @@ class Evaluator:
     def at_once(self, exercises: Decision) -> Array:
         return as_array(exercises(self.env.example()))[..., 0] > 0
 
-    def bounds(self, holding: HoldingValue, at_once: Array) -> dict[str, Array]:
-        """In currency. None is below what exercise today would earn, where that is allowed."""
+    def bounds(
+        self, holding: HoldingValue, at_once: Array, as_played: bool = False
+    ) -> dict[str, Array]:
+        """In currency. None is below what exercise today would earn, where that is allowed.
+
+        But a value `as_played` is just what the policy earns, even if it should have exercised.
+        """
         held, gap, intrinsic = holding.value, holding.gap, self.intrinsic
-        value = np.where(at_once, intrinsic, np.maximum(held.mean, intrinsic))
+        value = np.where(
+            at_once, intrinsic, held.mean if as_played else np.maximum(held.mean, intrinsic)
+        )
         # Three standard errors cover any bias too, for a reader who has the value alone.
         error = np.hypot(held.stderr, (holding.allowance - holding.rounding) / 3)
         bounds = {"value": value, "stderr": np.where(at_once, 0, error)}

@@ -9,12 +9,9 @@ from qrl.contracts.term_sheet import SheetContract
 from qrl.errors import BadInput
 from qrl.problems.exercise.evaluation.bounds import Decision
 from qrl.problems.exercise.schema import ExerciseProblem
-from qrl.problems.now import market_now
+from qrl.problems.now import SAME_DAY, market_now, refuse_unknown_states
 from qrl.simulators.protocol import double
 from qrl.term_sheets.entries import unknown
-
-SAME_DAY = 0.5 / 365  # years: a time left that is rounded still names its date
-MARGIN = 0.1  # beyond the pilot paths' range of each part of the state, as a share of that range
 
 
 class AskedState:
@@ -68,21 +65,8 @@ class AskedState:
         return None
 
     def refuse_unknown(self) -> None:
-        contract, unit = self.contract, self.contract.sheet.price_unit
-        low, high = (each[self.t].double() for each in contract.seen)
-        margin = MARGIN * (high - low) + 1e-5 * high.abs()
-        outside = ((self.state < low - margin) | (self.state > high + margin))[0]
-        parts = {"spot": slice(0, contract.market.assets)} | contract.columns
-        for name, columns in parts.items():
-            if outside[columns].any():
-                at = columns.start + int(outside[columns].int().argmax())
-                ends = [
-                    each[at].exp() * unit if name == "spot" else each[at] for each in (low, high)
-                ]
-                raise BadInput(
-                    f"now.{name} is outside what the policy was trained for: with {self.left:g} "
-                    f"years left, it knows {name} from {ends[0]:.5g} to {ends[1]:.5g}."
-                )
+        contract = self.contract
+        refuse_unknown_states(contract, self.t, self.state, contract.price_unit, self.left, "now.")
 
 
 class Advice(AskedState):
