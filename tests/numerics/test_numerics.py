@@ -29,16 +29,17 @@ def test_the_two_black_scholes_formulas_agree(sign, spot, vol, rate, dividend):
     assert float(black_scholes(sign, *arguments)) == pytest.approx(expected, abs=1e-10)
 
 
+@pytest.mark.parametrize("activation", ["silu", "relu", "tanh"])
 @pytest.mark.parametrize("masked", [False, True])
-def test_the_written_gradient_is_autograds(masked):
-    rng, network = seeded(), Network.zeros([3, 8, 8, 2], CPU)
+def test_the_written_gradient_is_autograds(masked, activation):
+    rng, network = seeded(), Network.zeros([3, 8, 8, 2], CPU, activation)
     network.weights.normal_(generator=rng)
     inputs, targets = torch.randn(16, 3, generator=rng), torch.randn(16, 2, generator=rng)
     mask = torch.rand(16, 2, generator=rng).round() if masked else None
     automatic, written = Adam(network.copy(), 0.01, 10), Adam(network, 0.01, 10)
     (squared_error(automatic.network, inputs, targets, mask) / 2).backward()
     squared_error_step(written, inputs, targets, mask)
-    assert automatic.gradient.count_nonzero() == len(network.weights)
+    assert automatic.gradient.count_nonzero() >= len(network.weights) * (0.5 if activation == "relu" else 1)
     torch.testing.assert_close(written.gradient, automatic.gradient)
 
 
