@@ -113,7 +113,7 @@ def test_a_rule_is_asked_only_where_exercise_is_allowed():
     at_once = tree_value(option, lambda t, nodes: np.ones(len(nodes), dtype=bool))
     half_a_year = known(f"{DEEP} env.exercise=european env.maturity=0.5")
     assert 100 * at_once == pytest.approx(half_a_year.value, abs=1e-4)
-    assert [bool(where.any()) for _, where in exercise_region(option)] == [0, 0, 1, 1, 1]
+    assert [bool(layer.exercised.any()) for layer in exercise_region(option)] == [0, 0, 1, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def test_price_shows_a_table_and_fills_its_folder(cli):
             "learning_curve.csv",
         ),
         *("table.csv", "table.md", "table.tex"),
-        *("exercise_boundary.png", "q_values.png", "learning_curve.png"),
+        *("exercise_boundary.png", "q_values.png"),
     }
     compared = cli("compare", "a b [1] é", python=("-X", "importtime"))
     assert compared.returncode == 0

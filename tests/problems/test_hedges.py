@@ -116,7 +116,7 @@ def first_logged_hedge(low, high):
     env, rng = env_of(f"{HALPERIN} env.steps=2"), seeded()
     paths = fresh_paths(env, 40_000, rng)
     positions = low + (high - low) * torch.rand(paths.move.shape, generator=rng)
-    config = QlbsFqiConfig("qlbs_fqi", None, None, None, "on_policy", 0.0)
+    config = QlbsFqiConfig("qlbs_fqi", None, None, None, None, "on_policy", 0.0)
     agent = QlbsFqi(replace(config, actions="logged"))
     policy = agent.train(Log.of(paths, positions), rng, TrainingMonitor(1.0))
     return float(policy.band(env.example())[0])

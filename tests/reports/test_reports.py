@@ -144,7 +144,7 @@ class Page(HTMLParser):
 def test_a_comparisons_page_holds_all_that_it_shows_and_repeats_itself():
     sweep = qrl.compare("agent=lsm,dqn", "seed=0,1", "env.steps=3", "effort=0.05")
     page = Page(qrl.report(sweep.folder))
-    assert len(page.sources) == 4
+    assert len(page.sources) == 5
     assert all(source.startswith("data:image/png") for source in page.sources)
     again = qrl.compare(
         *split(next(text for text in page.text if text.startswith("qrl compare")))[2:]
@@ -179,8 +179,9 @@ def test_names_in_a_strangers_result_stay_text_on_the_page(price):
 def test_a_run_has_its_plots_and_its_page_and_its_command_repeats_it(price, overrides, plots):
     result = price(f"{overrides} env.steps=3 effort=0.02 report=true")
     folder = Path(result.run_dir)
-    assert {path.stem for path in folder.glob("*.png")} == plots | {"learning_curve"}
-    assert len(re.findall("<img", (folder / "report.html").read_text())) == len(plots) + 1
+    plots = plots if result.agent == "lsm" else plots | {"learning_curve"}
+    assert {path.stem for path in folder.glob("*.png")} == plots
+    assert len(re.findall("<img", (folder / "report.html").read_text())) == len(plots)
     assert qrl.price(*repeating(result)[1:], "report=false").value == result.value
 
 
