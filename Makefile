@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 PEERS := .venv-financepy/.installed .venv-pfhedge/.installed .venv-ore/.installed
-ON_SHEETS := asian callable_note knock_out_max_call
+ON_SHEETS := asian callable_note knock_out_max_call model_risk
 EXPERIMENTS := $(filter-out $(ON_SHEETS),$(basename $(notdir $(wildcard conf/experiment/*.yaml))))
 
 .PHONY: run install test lint smoke validate bench gpu-check
@@ -25,7 +25,9 @@ smoke: $(INSTALLED)  ## every experiment, at a small size
 	for name in $(EXPERIMENTS); do \
 		$(BIN)/qrl compare experiment=$$name effort=0.01 eval.paths=64 env.steps=4 || exit; \
 	done
-	$(BIN)/qrl compare experiment=callable_note effort=0.01 eval.paths=64 terms.maturity=0.25
+	for name in callable_note model_risk; do \
+		$(BIN)/qrl compare experiment=$$name effort=0.01 eval.paths=64 terms.maturity=0.25 || exit; \
+	done
 	for name in asian knock_out_max_call; do \
 		$(BIN)/qrl compare experiment=$$name effort=0.01 eval.paths=64 terms.steps=4 || exit; \
 	done

@@ -10,3 +10,5 @@ cash_dividends: null  # [[time, amount], ...]; the spot drops by each amount
 zero_rates: null       # [[time, rate], ...] or a file of them, in place of rate
 dividend_yields: null  # the same, in place of dividend
 term_vols: null        # the same for implied vols, in place of vol
+quotes: null         # an option chain, to fit every key to that is not typed; or example
+quote_style: null    # american or european, of the quotes that do not say; null is american

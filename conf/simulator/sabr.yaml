@@ -9,3 +9,6 @@ nu: 0.4             # the volatility of alpha
 rho: -0.3
 zero_rates: null       # [[time, rate], ...] or a file of them, in place of rate
 dividend_yields: null  # the same, in place of dividend; for a future, null is zero_rates
+quotes: null         # an option chain, to fit every key to that is not typed; or example
+quote_style: null    # american or european, of the quotes that do not say; null is american
+fit_tolerance: null  # the most vol points that the fit may miss by; null is 1.5

@@ -5,7 +5,7 @@ from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
-from qrl.config import agents, price_models, simulators
+from qrl.config import agents, price_models, rate_models, simulators
 
 # The ways in which an env can show itself to an agent, and what an agent that needs one needs.
 VIEWS = {
@@ -82,8 +82,16 @@ SIMULATORS = {
     name: Entry(schema, f"qrl.simulators.{name}:{name.title().replace('_', '')}", about)
     for name, schema, about in [
         ("gbm", price_models.GbmConfig, "geometric Brownian motion, on one asset or many"),
-        ("heston", price_models.HestonConfig, "a variance that reverts to its mean"),
+        (
+            "heston",
+            price_models.HestonConfig,
+            "a variance that reverts to its mean, on one asset or many",
+        ),
         ("sabr", price_models.SabrConfig, "a lognormal vol, and absorption at zero"),
+        ("local_vol", price_models.LocalVolConfig, "a vol by price and time, from an option chain"),
+        ("rough_bergomi", price_models.RoughBergomiConfig, "a rough lognormal vol"),
+        ("hull_white", rate_models.HullWhiteConfig, "a normal short rate, for term sheets"),
+        ("lmm", rate_models.LmmConfig, "the LIBOR market model, for term sheets"),
         ("markov_chain", price_models.MarkovChainConfig, "gbm on a finite set of states"),
         ("history", price_models.HistoryConfig, "GARCH, fitted to a file of daily prices"),
         ("regime", simulators.RegimeConfig, "price changes whose mean follows a Markov chain"),

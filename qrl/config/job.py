@@ -93,7 +93,13 @@ class Problem(Generic[EnvKeys, SimulatorKeys]):
     simulator: SimulatorKeys = checked(Group(SIMULATORS))
 
     def __post_init__(self) -> None:
-        if self.env.takes not in self.simulator.gives:
+        rates = "rates" in self.simulator.gives
+        if rates and not (self.env.name == "american" and getattr(self.env, "sheet", None)):
+            raise BadInput(
+                f"simulator={self.simulator.name} is a model of interest rates, and has no price. "
+                "It takes a term sheet under env=american, such as contract=bermudan_swaption."
+            )
+        if not rates and self.env.takes not in self.simulator.gives:
             raise BadInput(
                 f"env={self.env.name} does not run on simulator={self.simulator.name}. "
                 f"It runs on {', '.join(simulators_for(self.env.name))}."
@@ -181,7 +187,7 @@ class JobConfig(TrainSpec):
         self.env.other_grids(self.simulator)
         if self.greeks and not self.simulator.greeks:
             raise BadInput(
-                f"simulator={self.simulator.name} has no Greeks: its states are discrete."
+                f"simulator={self.simulator.name} has no Greeks. Bump its keys in a sweep."
             )
         if self.greeks and isinstance(self.env, OptionConfig) and not self.env.maturity:
             raise BadInput("greeks=true needs env.maturity above 0.")
@@ -192,9 +198,15 @@ class JobConfig(TrainSpec):
         self._check_sheet_keys()
         if self.trained_on and self.trained_on.name == "history":
             raise BadInput("trained_on is for a model. For a history, train there and use run=.")
+        if self.now and "rates" in self.simulator.gives:
+            raise BadInput("the now keys describe prices, and a model of interest rates has none.")
         if self.now and self.prices_book:
             raise BadInput(
                 "the now keys are for one contract or for a hedge, and not for pricing a book."
+            )
+        if self.book and getattr(self.simulator, "quotes", None) and self.simulator.name == "gbm":
+            raise BadInput(
+                "under gbm a book's rows have their own vols, so it takes no simulator.quotes."
             )
         if (self.prices_book and self.run) or (self.book and self.simulator.name == "history"):
             raise BadInput("a book is learned afresh under a model: without run= or a history.")
@@ -232,7 +244,10 @@ class JobConfig(TrainSpec):
                 )
         lockout = getattr(self.env, "lockout", None) is not None
         training_curves = self.trained_on and self.trained_on.curves
-        if self.as_of and not (self.book or self.contract or dated or lockout or training_curves):
+        quoted = getattr(self.simulator, "quotes", None)
+        if self.as_of and not (
+            quoted or self.book or self.contract or dated or lockout or training_curves
+        ):
             raise BadInput(
                 "as_of goes with book=FILE, contract=, env.dates, env.lockout or a curve, and "
                 "there is none."

@@ -82,6 +82,10 @@ class OptionConfig(EnvConfig[Market]):
         """What the simulator counts prices in."""
         return self.strike
 
+    def simulated(self, market: Market) -> Market:
+        """The market, with as much of it as the contract needs."""
+        return market
+
     def market_dates(self, market: Market) -> list[float]:
         """All the times that the simulator steps between."""
         return self.schedule(market).times
@@ -119,6 +123,7 @@ class OptionConfig(EnvConfig[Market]):
 
 def refuse_past_limits(market: Market, maturity: float, named: str) -> None:
     """Raises BadInput if the market cannot be simulated for so long."""
+    market.refuse_horizon(maturity)
     total_vol = market.typical_vol(maturity) * math.sqrt(maturity)
     if total_vol > LARGEST_TOTAL_VOL:
         raise BadInput(

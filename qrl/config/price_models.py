@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from qrl.config.curves import CurvePoints, Points, curve, shifted
 from qrl.config.fields import Day, Number, checked, choice, count, number, text
+from qrl.config.quotes import Quoted
 from qrl.config.simulators import (
     LARGEST_PRICE,
     SMALLEST_PRICE,
@@ -17,7 +18,7 @@ from qrl.config.simulators import (
 )
 from qrl.errors import BadInput
 
-MOST_ASSETS = 1000
+MOST_ASSETS, MOST_HESTON_ASSETS = 1000, 30
 MOST_PAYOUTS = 500
 
 
@@ -37,23 +38,18 @@ class Payouts:
 
 
 @dataclass(frozen=True)
-class GbmConfig(Market):
-    gives = ("prices", "moves")
-    one_factor = True
-    greeks = ("delta", "gamma", "vega", "theta", "rho")
+class Assets(Quoted):
+    """A model of one asset or of several, whose keys may then be lists."""
 
     spot: PerAsset = number(SMALLEST_PRICE, LARGEST_PRICE, depth=1)
     dividend: PerAsset = number(-1, 1, depth=1)
-    vol: PerAsset = number(0, 5, depth=1)
-    term_vols: Points | None = checked(CurvePoints(0, 5), optional=True)
     assets: int = count(1, MOST_ASSETS, optional=True)
-    correlation: float | tuple[tuple[float, ...], ...] = number(-1, 1, depth=2)
-    cash_dividends: Any = checked(Payouts(), optional=True)
+    correlation: float | tuple[tuple[float, ...], ...] = number(-1, 1, depth=2, optional=True)
 
     def __post_init__(self) -> None:
         lengths = {
             f"simulator.{key} has {len(value)} entries": len(value)
-            for key in ("spot", "dividend", "vol", "correlation")
+            for key in ("spot", "dividend", "correlation", *self.parameters)
             if isinstance(value := getattr(self, key), tuple)
         }
         if self.assets is not None:
@@ -61,21 +57,10 @@ class GbmConfig(Market):
         if len(set(lengths.values())) > 1:
             raise BadInput(f"each list needs one entry an asset, but {' and '.join(lengths)}.")
         object.__setattr__(self, "assets", max(lengths.values(), default=1))
+        object.__setattr__(self, "correlation", self.correlation or 0.0)
         if self.assets > MOST_ASSETS:
             raise BadInput(f"simulator.assets is at most {MOST_ASSETS:,}, not {self.assets:,}.")
-        if self.cash_dividends and self.assets > 1:
-            raise BadInput("simulator.cash_dividends are for one asset. On several, use dividend.")
         self._check_correlation()
-        self._check_term_vols()
-
-    def _check_term_vols(self) -> None:
-        for (start, before), (end, after) in pairwise(self.term_vols or ()):
-            if after < (least := before * math.sqrt(start / end)) * (1 - 1e-12):
-                raise BadInput(
-                    f"the total variance of simulator.term_vols, vol^2 t, falls between {start:g} "
-                    f"and {end:g} years. The vol at {end:g} must be at least {least:.6g}, "
-                    f"not {after:g}."
-                )
 
     def _check_correlation(self) -> None:
         if not isinstance(self.correlation, tuple):
@@ -108,6 +93,33 @@ class GbmConfig(Market):
     @property
     def dividends(self) -> tuple[float, ...]:
         return self.each(self.dividend)
+
+
+@dataclass(frozen=True)
+class GbmConfig(Assets):
+    gives = ("prices", "moves")
+    one_factor = True
+    greeks = ("delta", "gamma", "vega", "theta", "rho")
+    parameters = ("vol",)
+
+    vol: PerAsset = number(0, 5, depth=1)
+    term_vols: Points | None = checked(CurvePoints(0, 5), optional=True)
+    cash_dividends: Any = checked(Payouts(), optional=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cash_dividends and self.assets > 1:
+            raise BadInput("simulator.cash_dividends are for one asset. On several, use dividend.")
+        self._check_term_vols()
+
+    def _check_term_vols(self) -> None:
+        for (start, before), (end, after) in pairwise(self.term_vols or ()):
+            if after < (least := before * math.sqrt(start / end)) * (1 - 1e-12):
+                raise BadInput(
+                    f"the total variance of simulator.term_vols, vol^2 t, falls between {start:g} "
+                    f"and {end:g} years. The vol at {end:g} must be at least {least:.6g}, "
+                    f"not {after:g}."
+                )
 
     @property
     def payouts(self) -> tuple[tuple[float, ...], ...]:
@@ -174,33 +186,95 @@ class MarkovChainConfig(Market):
 
 
 @dataclass(frozen=True)
-class HestonConfig(Market):
-    greeks = ("delta", "gamma", "vega")
+class HestonConfig(Assets):
+    """On several assets, each but `rho` may be a list. On one they are always numbers."""
 
-    v0: float = number(0, 25)
-    kappa: float = number(0, 100)
-    theta: float = number(0, 25)
-    xi: float = number(0, 5)
+    greeks = ("delta", "gamma", "vega")
+    parameters = ("v0", "kappa", "theta", "xi", "rho")
+
+    spot: Any = number(SMALLEST_PRICE, LARGEST_PRICE, depth=1)
+    dividend: Any = number(-1, 1, depth=1)
+    v0: Any = number(0, 25, depth=1)
+    kappa: Any = number(0, 100, depth=1)
+    theta: Any = number(0, 25, depth=1)
+    xi: Any = number(0, 5, depth=1)
     rho: float = number(-1, 1)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.assets > MOST_HESTON_ASSETS:
+            raise BadInput(f"simulator=heston takes {MOST_HESTON_ASSETS} assets at most.")
+        for key in ("spot", "dividend", *self.parameters) if self.assets == 1 else ():
+            object.__setattr__(self, key, self.each(getattr(self, key))[0])
+
+    def _variances(self, horizon: float) -> list[float]:
+        """Each asset's expected average."""
+        found = []
+        for v0, kappa, theta in zip(
+            *map(self.each, (self.v0, self.kappa, self.theta)), strict=True
+        ):
+            weight = -math.expm1(-kappa * horizon) / (kappa * horizon) if kappa * horizon else 1.0
+            found.append(theta + (v0 - theta) * weight)
+        return found
+
     def typical_vol(self, horizon: float) -> float:
-        """The root of the expected average variance."""
-        decay = self.kappa * horizon
-        weight = -math.expm1(-decay) / decay if decay else 1.0
-        return math.sqrt(self.theta + (self.v0 - self.theta) * weight)
+        return math.sqrt(max(self._variances(horizon)))
 
     def at_vol(self, vol: float) -> Self:
         return replace(self, v0=vol**2)
 
     def parts(self, horizon: float) -> float:
         """How finely to simulate: more so as the variance reverts faster, or nears zero oftener."""
-        roughness = self.xi**2 * horizon / max(self.typical_vol(horizon) ** 2, 1e-4)
-        return max(10 * self.kappa * horizon, min(5 * roughness, 150), roughness / 2)
+        pairs = zip(self.each(self.xi), self._variances(horizon), strict=True)
+        roughness = max(xi**2 * horizon / max(variance, 1e-4) for xi, variance in pairs)
+        return max(
+            10 * max(self.each(self.kappa)) * horizon, min(5 * roughness, 150), roughness / 2
+        )
 
 
 @dataclass(frozen=True)
-class SabrConfig(Market):
+class LocalVolConfig(Quoted):
+    one_factor = True
+
+    def typical_vol(self, horizon: float) -> float:
+        """The quoted one nearest to the money, at the nearest expiry."""
+        points = self.chain.points if self.chain else [(1, 0, 0.2)]
+        return min(points, key=lambda point: (abs(point[0] - horizon), abs(point[1])))[2]
+
+    def parts(self, horizon: float) -> float:
+        return 200 * math.sqrt(max(horizon, 0.25))
+
+
+@dataclass(frozen=True)
+class RoughBergomiConfig(Market):
+    hurst: float = number(0.01, 0.5)
+    eta: float = number(0, 5)
+    rho: float = number(-1, 1)
+    variance: float = number(1e-8, 25)
+
+    def __post_init__(self) -> None:
+        if self.rho > 0 and self.eta:
+            raise BadInput(
+                "simulator.rho must be 0 or less under rough_bergomi: above that, the discounted "
+                "price is no martingale."
+            )
+
+    def typical_vol(self, horizon: float) -> float:
+        return math.sqrt(self.variance)
+
+    def at_vol(self, vol: float) -> Self:
+        raise BadInput(
+            "under rough_bergomi the state is the vol's whole past, so it takes no one vol."
+        )
+
+    def parts(self, horizon: float) -> float:
+        return 200 * self.eta**2 * horizon ** (2 * self.hurst)
+
+
+@dataclass(frozen=True)
+class SabrConfig(Quoted):
     greeks = ("delta", "gamma", "vega")
+    parameters = ("alpha", "beta", "nu", "rho")
 
     alpha: float = number(0, LARGEST_PRICE)
     beta: float = number(0, 1)
@@ -222,7 +296,7 @@ class SabrConfig(Market):
         remark = f"Alpha amounts to a lognormal vol of {self.typical_vol(0):.1%}."
         if self.yield_curve() == self.rate_curve():
             remark += " The dividend equals the rate: this is an option on a future."
-        return [remark]
+        return [*super().remarks, remark]
 
     def typical_vol(self, horizon: float) -> float:
         """The lognormal vol that alpha amounts to at today's spot."""

@@ -4,6 +4,7 @@ The others are in price_models.py. All their defaults are in conf/simulator.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, pstdev
 from typing import Any, ClassVar, Self
@@ -147,6 +148,17 @@ class Market(SimulatorConfig):
     def nearest_date(self, time: float) -> float:
         """The closest time at which the model has a price."""
         return time
+
+    def own_dates(self, maturity: float) -> list[float]:
+        """Any times before the maturity that it must stop at, whatever the contract's are."""
+        return []
+
+    def reaching(self, times: Sequence[float]) -> Self:
+        """The model for a contract with dates and bonds at these times. Raises BadInput."""
+        return self
+
+    def refuse_horizon(self, maturity: float) -> None:
+        """Raises BadInput if the model says nothing of so long a time."""
 
     def most_steps(self, maturity: float) -> float:
         return math.inf

@@ -15,6 +15,7 @@ class Tables:
 
     def __init__(self, sheet: TermSheet, device: torch.device) -> None:
         self.sheet, self.device = sheet, device
+        self.times = torch.tensor(sheet.times, dtype=torch.float64, device=device)
         self.of = cache(self._moved)
 
     def _moved(self, formula: Formula, dtype: torch.dtype) -> Tensor:
@@ -28,8 +29,15 @@ class Values:
     """
 
     def __init__(
-        self, tables: Tables, date: int | Tensor, log_prices: Tensor, memory: dict[str, Tensor]
+        self,
+        tables: Tables,
+        date: int | Tensor,
+        log_prices: Tensor,
+        memory: dict[str, Tensor],
+        bonds: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
+        """`bonds` gives their prices in these states, from the time and their maturities."""
+        self.bonds = bonds
         self.tables, self.sheet, self.date = tables, tables.sheet, date
         self.memory, self.dtype = memory, log_prices.dtype
         self.known = {self.sheet.log_prices: log_prices}
@@ -41,6 +49,10 @@ class Values:
         if formula.table is not None:
             table = self.tables.of(formula, self.dtype)
             value = table[self.date if len(table) > 1 else 0]
+        elif formula.operation == "bonds":
+            assert self.bonds
+            maturities = self.tables.of(formula.arguments[0], torch.float64)
+            value = self.bonds(self.tables.times[self.date], maturities[self.date])
         elif isinstance(formula.detail, str):
             return self.memory[formula.detail]
         else:
@@ -81,9 +93,12 @@ class Values:
             formula = broken[0]
         date = self.date if isinstance(self.date, int) else int(self.date.expand(shape)[path])
         prices = (there(self.sheet.log_prices).exp() * self.sheet.price_unit).tolist()
+        where = (
+            f" with S = {', '.join(f'{x:.5g}' for x in prices[:5])}{', ...' * (len(prices) > 5)}"
+        )
+        where = "" if self.bonds else where
         return (
-            f"it is {result} on a live path, at t = {self.sheet.times[date]:.4g} with S = "
-            f"{', '.join(f'{price:.5g}' for price in prices[:5])}{', ...' * (len(prices) > 5)}. "
+            f"it is {result} on a live path, at t = {self.sheet.times[date]:.4g}{where}. "
             f"The cause is {CAUSES.get(formula.operation, CAUSES['multiply'])}."
         )
 
@@ -96,7 +111,7 @@ def _taken(formula: Formula, there: Callable[[Formula], Tensor]) -> tuple[Formul
 
 
 CAUSES = {
-    "table": "a division by 0, or a log, root or power, of the terms or the time",
+    "table": "a division by 0, or a log, root or power, of the terms or the time, or a past bond",
     "divide": "a division by 0",
     "log": "the log of a number that is not above 0",
     "sqrt": "the root of a negative number",

@@ -154,14 +154,22 @@ class Option(Contract):
         """Under a heavy tail, one more successor stands for the prices that the draws miss.
 
         It lies far above the strike, with the weight that makes the mean price exact. That weight
-        has mean zero, so any mean stays unbiased.
+        has mean zero, so any mean stays unbiased. Where many noises move the price, two near
+        successors with opposite weights do the same, and take out the noise that a delta would.
         """
-        if not self.heavy_tailed or self.market.assets > 1:
+        if not (self.heavy_tailed or self.market.many_noises) or self.market.assets > 1:
             return following, weights
         level = state.log_prices[..., 0]
         far = level.relu() + FAR_ABOVE
         drawn = ((following.log_prices[..., 0] - level).expm1() * weights).sum(0)
         missed = self.market.mean_return(self.times[t], self.dt[t], state).float() - drawn
+        if not self.heavy_tailed:
+            move = self.market.variance(self.times[t], self.dt[t], state).sqrt().clamp(1e-3, 0.5)
+            pair = torch.stack([state.shifted(side * move).packed for side in (1, -1)])
+            weight = missed / (2 * move[..., 0].sinh())
+            return state.like(torch.cat([following.packed, pair])), torch.cat(
+                [weights, torch.stack([weight, -weight])]
+            )
         states = torch.cat([following.packed, state.replace(far[..., None]).packed[None]])
         return state.like(states), torch.cat([weights, (missed * (level - far).exp())[None]])
 

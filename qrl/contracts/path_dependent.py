@@ -135,6 +135,11 @@ class PathObservation(ContractObservation[AnyPathDependent], Generic[AnyPathDepe
         return self.contract.alive(self.named)
 
     @cached_property
+    def deflator(self) -> Tensor | float:
+        """Learners fit values over this, so that past interest is none of their inputs."""
+        return self.contract.market.deflator(self.contract.times[self.t], self.named)
+
+    @cached_property
     def last(self) -> Tensor:
         return self.contract.is_last[self.t]
 
@@ -163,7 +168,7 @@ class PathObservation(ContractObservation[AnyPathDependent], Generic[AnyPathDepe
     @cached_property
     def base(self) -> Tensor:
         """The date's flow, and what a live contract usually goes on to pay."""
-        usual = torch.addcmul(self.flow, self.contract.usual[self.t], self.alive)
+        usual = torch.addcmul(self.flow, self.contract.usual[self.t], self.alive * self.deflator)
         if isinstance(self.t, int) and self.t < self.contract.steps:
             return usual
         return self.payoff.where(self.last, usual)
@@ -174,7 +179,7 @@ class PathObservation(ContractObservation[AnyPathDependent], Generic[AnyPathDepe
 
     @cached_property
     def scale(self) -> Tensor:
-        return self.contract.size[self.t] * (self.alive + NEGLIGIBLE)
+        return self.contract.size[self.t] * self.deflator * (self.alive + NEGLIGIBLE)
 
     @cached_property
     def inputs(self) -> Tensor:

@@ -103,6 +103,8 @@ class Contract(ABC):
     def cost(self) -> int:
         """About how long one state takes to simulate and value, where a plain one takes 13."""
         factors = self.initial.packed.shape[-1]
+        if self.market.many_noises:
+            return 12 + factors + 4 * self.market.work
         return 12 + factors + 4 * max(self.noises - factors, 0)
 
     @cached_property

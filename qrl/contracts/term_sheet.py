@@ -1,8 +1,9 @@
 """The contract that a term sheet describes."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Self
 
@@ -16,7 +17,7 @@ from qrl.contracts.path_dependent import ENDED, PAID, PathDependent, PathObserva
 from qrl.contracts.protocol import Dates, Timeline, date_by_date
 from qrl.contracts.sheet_inputs import SheetInputs
 from qrl.numerics.bridge import cosine_basis
-from qrl.simulators.protocol import Simulator, double
+from qrl.simulators.protocol import RateSimulator, Simulator, double
 from qrl.simulators.state import State
 from qrl.term_sheets.formulas import COMPARISONS
 from qrl.term_sheets.sheet import Event, TermSheet
@@ -87,8 +88,12 @@ class SheetContract(PathDependent):
         pilot = self.pilot_paths()
         self.described = SheetInputs(self, pilot)
         only_flags = all(each.traits.boolean for each in sheet.memory.values())
-        if self.factors == 1 and only_flags and len(sheet.memory) <= MOST_FLAGS:
-            self.flags = list(self.initial.names[:-2])
+        if (
+            (self.factors == 1 or market.one_factor)
+            and only_flags
+            and len(sheet.memory) <= MOST_FLAGS
+        ):
+            self.flags = list(self.initial.names[self.factors - 1 : -2])
         self.calibrate(pilot)
         self.count_in(self.typical_amount or 1.0)
         self.careful = False
@@ -119,7 +124,7 @@ class SheetContract(PathDependent):
     @property
     def cost(self) -> int:
         dates = (len(self.all_times) - 1) / self.steps
-        each = self.market.noises * (1 if self.market.lognormal else 5)
+        each = self.market.work
         return round((24 if self.flags is None else 8) + dates * (2 + each))
 
     def _memory(self, state: Tensor) -> dict[str, Tensor]:
@@ -127,11 +132,21 @@ class SheetContract(PathDependent):
 
     def values(self, t: Dates, state: Tensor) -> Values:
         prices = state[..., : self.market.assets]
-        return Values(self.tables, self.date_at[t], prices, self._memory(state))
+        return Values(
+            self.tables,
+            self.date_at[t],
+            prices,
+            self._memory(state),
+            self._bonds(self.initial.like(state)),
+        )
 
     def values_on(self, date: int, market: State, ledger: Ledger) -> Values:
         """On one of the sheet's own dates. Memory that it updates is updated in the ledger."""
-        return Values(self.tables, date, market.log_prices, ledger.memory)
+        return Values(self.tables, date, market.log_prices, ledger.memory, self._bonds(market))
+
+    def _bonds(self, state: State) -> Callable[[Tensor, Tensor], Tensor] | None:
+        market = self.market
+        return partial(market.bonds, state=state) if isinstance(market, RateSimulator) else None
 
     def _packed(self, market: State, ledger: Ledger) -> Tensor:
         """Each part lies together in memory, which is what sums over a few assets need."""

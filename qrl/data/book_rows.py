@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import date
 from functools import cached_property
@@ -57,6 +58,7 @@ class BookRow:
     market: Mapping[str, TermValue | None] = field(default_factory=dict)
     prices: Mapping[str, float] = field(default_factory=dict)  # any quote and check_price
     error: str | None = None
+    flaw: str | None = None  # stale or crossed, if its market is
 
     @property
     def units(self) -> float:
@@ -77,6 +79,8 @@ class RowReader:
         self.given = {
             name: typed.get(key) for name, key in BOOK_KEYS.items() if name in config.typed
         }
+        if getattr(config.simulator, "chain", None):  # its fit has settled these
+            self.given |= {name: typed[BOOK_KEYS[name]] for name in ("spot", "rate", "dividend")}
         self.curves = {name for name, curve in CURVES.items() if curve in config.simulator.curves}
         self.term_columns: dict[int, set[int]] = {}  # by row, those that gave a sheet's terms
 
@@ -153,6 +157,20 @@ class RowReader:
         market = self._market(position, prices["quote"])
         known = {name: price for name, price in prices.items() if price is not None}
         return BookRow(*held, env=env, market=market, prices=known)
+
+    def flaw(self, position: Position) -> str | None:
+        """A quote is stale if nobody bids for it, or if it is from before as_of."""
+        with suppress(ValueError):
+            bid, ask = position.number("bid"), position.number("ask")
+            if bid and ask and bid > ask:
+                return "crossed"
+            unbid = {"bid", "ask"} <= self.layout.columns.keys() and not (bid and ask)
+            today = self._today(position)
+            if unbid or (
+                today and position.text("as_of") and self.cells.day(position.row, "as_of") < today
+            ):
+                return "stale"
+        return None
 
     def _is_option(self, position: Position) -> bool:
         return "payoff" in position.facts or bool(position.text("strike"))

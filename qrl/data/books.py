@@ -33,7 +33,8 @@ class Book:
         return self.dividends.get(entry.underlying.casefold())
 
 
-def read_book(config: JobConfig, find_sheet: SheetFinder) -> Book:
+def read_book(config: JobConfig, find_sheet: SheetFinder, chain: bool = False) -> Book:
+    """The rows of a `chain` are marked with their flaws, and may be of several dates."""
     header = Header.find(Path(str(config.book)), config.files, NAMES)
     rows = rows_of(header)
     for heading in header.headings(config.files).values():
@@ -49,7 +50,11 @@ def read_book(config: JobConfig, find_sheet: SheetFinder) -> Book:
     for reader in readers:
         own = [_less_terms(reader, position.row) for each, position in held if each is reader]
         refuse_doubtful_columns(header, reader.layout, own)
-    _refuse_mixtures(config, readers[0], [position for _, position in held])
+    if chain:
+        entries = [
+            replace(x, flaw=reader.flaw(at)) for x, (reader, at) in zip(entries, held, strict=True)
+        ]
+    _refuse_mixtures(config, readers[0], [position for _, position in held], chain)
     entries = _with_spots(readers[0], entries)
     _refuse_far_strikes(config, header, entries)
 
@@ -96,7 +101,9 @@ def _refuse_idle_scales(config: JobConfig, readers: list[RowReader]) -> None:
             )
 
 
-def _refuse_mixtures(config: JobConfig, reader: RowReader, positions: list[Position]) -> None:
+def _refuse_mixtures(
+    config: JobConfig, reader: RowReader, positions: list[Position], chain: bool
+) -> None:
     """Refuses rows whose values cannot be added up, or cannot share the keys that were typed."""
     sheet = reader.header.sheet
     for name, what, remedy in (
@@ -106,7 +113,7 @@ def _refuse_mixtures(config: JobConfig, reader: RowReader, positions: list[Posit
         found = {
             position.text(name).upper()[:10]: None for position in positions if position.text(name)
         }
-        if len(found) > 1 and (name == "currency" or config.as_of):
+        if len(found) > 1 and (name == "currency" or (config.as_of and not chain)):
             heading = reader.cells.heading(name)
             raise sheet.refusal(
                 f"'{heading}' has several {what}: {_some(list(found))}. Make a file for each "

@@ -24,7 +24,7 @@ Obs = TypeVar("Obs", covariant=True)
 
 def market_of(problem: Problem[OptionConfig, Market], device: torch.device) -> Simulator:
     """The problem's simulator, with prices in units of the strike."""
-    contract, config = problem.env, problem.simulator
+    contract, config = problem.env, problem.env.simulated(problem.simulator)
     model: type[Simulator] = SIMULATORS[config.name].load()
     return model.build(config, contract.price_unit(config), contract.market_dates(config), device)
 

@@ -18,7 +18,16 @@ CURVE_KEYS = tuple(
 )
 PATH_KEYS = (
     *CURVE_KEYS,
-    *("run", "resume", "book", "contract", "dividends", "simulator.file", "agent.log"),
+    *(
+        "run",
+        "resume",
+        "book",
+        "contract",
+        "dividends",
+        "simulator.file",
+        "simulator.quotes",
+        "agent.log",
+    ),
     *("hydra.run.dir", "hydra.sweep.dir"),
 )
 TEXT_KEYS = ("simulator.column", "label", "files.sheet", "files.columns.")

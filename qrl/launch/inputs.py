@@ -1,5 +1,6 @@
 """From a job's values to its checked config, with what the files that it names hold."""
 
+import json
 import math
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -25,6 +26,12 @@ def checked(values: dict[str, Any]) -> JobConfig:
     files, history, log = parse(FilesConfig, values.get("files"), "files"), None, None
     _read_dates_and_curves(values, files)
     values["terms"] = in_years(values.get("terms"), values.get("as_of"))
+    if isinstance(quoted := values.get("simulator"), dict) and not quoted.get("chain"):
+        if quoted.get("quotes") is not None:
+            keys = json.dumps(values | {"seed": 0, "env": None, "agent": None}, sort_keys=True)
+            values["simulator"] = dict(_fitted(keys, _stamped(quoted["quotes"])))
+        elif quoted.get("name") == "local_vol":
+            raise BadInput("simulator=local_vol needs simulator.quotes, a file of an option chain.")
     if values.get("contract") is not None and not values.get("book"):
         attach_sheet(values, files)
     if saved := SavedPolicy.read(Path(str(values["run"]))) if values.get("run") else None:
@@ -129,6 +136,14 @@ def _fill(section: dict[str, Any], **values: Any) -> None:
 def _stamped(name: Any) -> tuple[Path, Any]:
     path = Path(str(name))
     return path, path.is_file() and (path.resolve(), path.stat().st_mtime_ns, path.stat().st_size)
+
+
+@lru_cache(maxsize=16)
+def _fitted(values: str, stamp: object) -> dict[str, Any]:
+    """The jobs of a sweep share one fit."""
+    from qrl.launch.quotes import fitted
+
+    return fitted(json.loads(values))
 
 
 @lru_cache(maxsize=4)

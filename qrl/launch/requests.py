@@ -8,6 +8,7 @@ from typing import Any
 from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from qrl.config.catalogue import SIMULATORS
 from qrl.config.curves import FLAT_KEYS
 from qrl.config.fields import parse, plain
 from qrl.config.files import FilesConfig
@@ -82,7 +83,22 @@ def _requested(composed: Values, typed: Collection[str]) -> Values:
         columns = {key: name for name, key in BOOK_KEYS.items()} | {"agent": "agent"}
         columns |= {"env.steps": "steps", "env.exercise": "exercise"}
         composed["given"] = [name for key, name in columns.items() if key in typed]
-    return _over_saved_run(composed, typed) if composed.get("run") else composed
+    values = _over_saved_run(composed, typed) if composed.get("run") else composed
+    if isinstance(market := values.get("simulator"), dict) and market.get("quotes"):
+        _leave_to_the_fit(market, typed)
+    return values
+
+
+def _leave_to_the_fit(market: Values, typed: Collection[str]) -> None:
+    """What was not typed is null, for the chain to settle. A saved fit stands."""
+    entry = SIMULATORS.get(market.get("name", ""))
+    parameters = getattr(entry and entry.schema, "parameters", ())
+    if market.get("chain") and "simulator.quotes" not in typed:
+        if any(f"simulator.{key}" in typed for key in parameters):
+            market |= {"quotes": None, "chain": None}
+        return
+    keys = ("spot", "rate", "dividend", "chain", *parameters)
+    market |= {key: None for key in keys if f"simulator.{key}" not in typed}
 
 
 def plugins_of(config: DictConfig) -> list[str]:

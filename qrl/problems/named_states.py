@@ -5,6 +5,7 @@ from torch import Tensor
 
 from qrl.config.job import Problem
 from qrl.config.options import OptionConfig
+from qrl.config.rate_models import RateModel
 from qrl.config.simulators import Market
 from qrl.contracts.path_dependent import PathDependent
 from qrl.contracts.protocol import Contract
@@ -15,6 +16,8 @@ from qrl.simulators.state import State
 
 
 def names_of(problem: Problem[OptionConfig, Market], contract: Contract) -> dict[str, int]:
+    if isinstance(problem.simulator, RateModel):
+        raise BadInput("a state is given by its prices, and a model of interest rates has none.")
     names = {"spot": contract.market.assets} | ({} if problem.simulator.one_factor else {"vol": 1})
     memory = contract.columns if isinstance(contract, PathDependent) else {}
     return names | {name: columns.stop - columns.start for name, columns in memory.items()}

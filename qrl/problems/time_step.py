@@ -76,13 +76,15 @@ def time_step_bias(error: StepError[Obs], value: Estimate, effort: float, rng: G
     The two schemes' paths part where a variance keeps reaching zero, and their difference is then
     noisy. It is measured again at more length if that noise would widen the interval much.
     """
-    stderr = value.stderr
-    tolerable = max(OF_ERROR * stderr, OF_VALUE * abs(value.mean), OF_STRIKE)
+    stderr, ratio = value.stderr, error.env.market.step_error_ratio
+    tolerable = max(OF_ERROR * stderr, OF_VALUE * abs(value.mean), OF_STRIKE) * 2 / ratio
     most = int(WORK * effort / (error.env.steps * error.env.cost))
     goal = SampleSize(FEWEST_PATHS, most, lambda mean: np.maximum(stderr / 2, abs(mean) / 4))
     found = estimate(error, goal, rng)
     if found.stderr > max(tolerable, abs(found.mean) / 4):
-        paths = min(found.paths * float(found.stderr / tolerable) ** 2, MORE_WORK * most)
+        paths = min(
+            found.paths * float(found.stderr / tolerable) ** 2, MORE_WORK * most * ratio / 2
+        )
         paths = max(math.ceil(paths), found.paths)
         found = estimate(error, SampleSize(paths, paths), rng)
-    return 2 * float(np.hypot(found.mean, 2 * found.stderr))
+    return ratio * float(np.hypot(found.mean, 2 * found.stderr))

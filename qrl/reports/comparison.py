@@ -9,7 +9,16 @@ from typing import Any
 from qrl.config.fields import spell
 from qrl.reports.book_totals import GREEKS
 from qrl.reports.footnotes import footnotes
-from qrl.reports.pools import HOW_SEEN, PROBLEM_KEYS, SHEET, Pool, Settings, beaten, by_problem
+from qrl.reports.pools import (
+    CHAIN,
+    HOW_SEEN,
+    PROBLEM_KEYS,
+    SHEET,
+    Pool,
+    Settings,
+    beaten,
+    by_problem,
+)
 from qrl.reports.published import published
 from qrl.reports.run import describe, shortened
 from qrl.reports.table import Cell, Column, Table, price_style
@@ -62,6 +71,7 @@ def comparison_table(pools: list[Pool]) -> Table:
         ),
         *(Column(name, ".4g", 3) for name in GREEKS),
         *(Column(f"{name}_stderr", ".2g", 12) for name in GREEKS),
+        Column("fit_rms", ".2f", 6),
         Column("cross_sectional_price", money, 4 if papers else 11),
         Column("published", ".6g", 4 if with_error else 8),
         Column("published error", ".6g", 4),
@@ -89,6 +99,11 @@ def comparison_table(pools: list[Pool]) -> Table:
         rows.append([*case, *(cells.get(column.name) for column in figures)])
 
     notes = [*_verdicts(pools), *run_notes]
+    if len(fits := [pool for pool in done if pool.settings.get("simulator.quotes")]) > 1:
+        values = [pool.mean for pool in fits]
+        notes.append(
+            f"The values under these fitted models are {max(values) - min(values):.4g} apart."
+        )
     if _strike_follows_spot(settings):
         notes.append(
             "The strike moves with the spot, as it does by default, so these are different "
@@ -204,8 +219,7 @@ def _differing_keys(settings: list[Settings], done: list[Settings]) -> dict[str,
             before = known[2:] if key.startswith(PROBLEM_KEYS) else known
             keys[key] = _distinct(settings, [*before, key]) > _distinct(settings, before)
             known.append(key)
-    if not keys.get(SHEET, True):
-        del keys[SHEET]
+    keys = {key: needed for key, needed in keys.items() if needed or key not in (SHEET, CHAIN)}
     if _strike_follows_spot(settings):
         keys |= {STRIKE: True, SPOT: True}
     return keys
@@ -240,6 +254,7 @@ def _figures(pool: Pool) -> dict[str, Cell]:
     paper, stages = published(first.config), ("train", "evaluate", "bound")
     return cells | {
         "seeds": len(runs),
+        "fit_rms": (first.data or {}).get("fit_rms"),
         "value": pool.mean,
         "stderr": pool.stderr,
         "over seeds": pool.half_width,

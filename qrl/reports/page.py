@@ -79,7 +79,10 @@ def write_run(folder: Path, table: Table, result: Result) -> None:
 def repeating(result: Result) -> list[str]:
     """A command for this run that gives every key, except those that were left null."""
     values = {key: value for key, value in requested(result).items() if value is not None}
-    values.pop("given", None)
+    filled = ["given", "env.sheet", "env.legs", "env.shares", "simulator.chain"]
+    if values.get("contract") or (values.get("book") and result.hedges):
+        filled += ["env.strike", "env.maturity", *["env.steps"] * (not result.hedges)]
+    values = {key: value for key, value in values.items() if key not in filled}
     exact = {key: repr(value) for key, value in values.items() if isinstance(value, float)}
     return ["price", *(f"{key}={exact.get(key) or spell(value)}" for key, value in values.items())]
 

@@ -27,6 +27,7 @@ IMMATERIAL = {
     "device.index",
 }
 SHEET, FROM_SHEET = "contract.text", ("env.maturity", "env.steps")
+CHAIN = "simulator.fit"
 PROBLEM_KEYS = ("env", "simulator", "contract", "terms.")
 HOW_SEEN = ("env.shaping", "env.features")  # these change what a learner gets, not the problem
 PROBLEM_FILES = ("book", "agent.log")
@@ -40,6 +41,8 @@ def requested(result: Result) -> Settings:
 
 def settings_of(result: Result) -> Settings:
     keys = {key: value for key, value in requested(result).items() if key not in IMMATERIAL}
+    if chain := keys.pop("simulator.chain", None):
+        keys[CHAIN] = f"{zlib.crc32(json.dumps(chain).encode()):08x}"
     if label := keys.pop("label", None):
         keys["agent"] = label
     if isinstance(sheet := keys.pop("env.sheet", None), dict):

@@ -64,6 +64,8 @@ METRICS = {
     "profit_before_costs": ("Profit before costs", MONEY),
     "profit_after_costs": ("Profit after costs", MONEY),
     "turnover": ("Turnover", MONEY),
+    "fit_rms": ("The fit's error, in vol points", ".3f"),
+    "fit_worst": ("  at its worst", ".3f"),
     "current_vol": ("Vol today", SHARE),
     "training_vol": ("Vol in the training part", SHARE),
     "held_out_vol": ("Vol in the held-out part", SHARE),
@@ -186,7 +188,7 @@ def spell_count(count: Any) -> str:
 def describe(result: Result) -> str:
     """The problem and its market in a line."""
     values = flatten(result.config)
-    hidden = {"steps", "shaping", "days_a_year", "allow_jumps"}
+    hidden = {"steps", "shaping", "days_a_year", "allow_jumps", "chain"}
     if values.get("env.features") != "raw":
         hidden.add("features")
     hidden |= {flat for key, flat in FLAT_KEYS.items() if values.get(f"simulator.{key}")}

@@ -93,6 +93,11 @@ class Job:
                     from qrl.reports.sheet_plots import endings
 
                     figures["endings"] = endings(result)
+            if chain := getattr(self.config.simulator, "chain", None):
+                with noting_failure("the smiles", notes):
+                    from qrl.reports.smiles import smiles
+
+                    figures["smiles"] = smiles(chain.points, self.config.simulator.name)
             if any(point.value is not None for point in curve):
                 with noting_failure("the learning curve", notes):
                     figures["learning_curve"] = plots.learning_curve(curve, result)

@@ -99,7 +99,7 @@ class Runner(ABC, Generic[Trained]):
             plain(config),
             status="ok",
             benchmark=benchmark,
-            minimise=config.env.minimise,
+            minimise=fields.pop("minimise", config.env.minimise),
             data=market.fit,
             notes=notes,
             **fields,

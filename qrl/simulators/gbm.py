@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from qrl.config.price_models import GbmConfig
+from qrl.config.price_models import Assets, GbmConfig
 from qrl.config.simulators import Market
 from qrl.simulators.curves import Curve
 from qrl.simulators.protocol import Simulator, double
@@ -30,6 +30,13 @@ class TermVols:
         return cls(times, vols, unit, Curve.through(times, (vols / unit) ** 2))
 
 
+def correlation_root(config: Assets, device: torch.device) -> Tensor:
+    """(noises, assets), with the noise that moves the assets most first."""
+    matrix = double(config.correlation, device).expand(config.assets, config.assets).clone()
+    variances, directions = torch.linalg.eigh(matrix.fill_diagonal_(1))
+    return (directions * variances.clamp_min(0).sqrt()).T.flip(0).float()
+
+
 @dataclass(frozen=True)
 class Gbm(Simulator):
     lognormal = True
@@ -44,11 +51,9 @@ class Gbm(Simulator):
         cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Gbm":
         assert isinstance(config, GbmConfig)
-        correlation, common, mixing = double(config.correlation, device), 0.0, None
+        common, mixing = 0.0, None
         if isinstance(config.correlation, tuple) or config.correlation < 0:
-            matrix = correlation.expand(config.assets, config.assets).clone().fill_diagonal_(1)
-            variances, directions = torch.linalg.eigh(matrix)
-            mixing = (directions * variances.clamp_min(0).sqrt()).T.flip(0).float()
+            mixing = correlation_root(config, device)
         elif config.assets > 1:
             common = config.correlation
         term = TermVols.of(*double(config.term_vols, device).T) if config.term_vols else None

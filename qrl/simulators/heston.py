@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pkgutil import resolve_name
 
 import torch
 from torch import Generator, Tensor
@@ -37,6 +38,10 @@ class Heston(Simulator):
         cls, config: Market, unit: float, dates: Sequence[float], device: torch.device
     ) -> "Heston":
         assert isinstance(config, HestonConfig)
+        if config.assets > 1:
+            return resolve_name("qrl.simulators.heston_basket:HestonBasket").of(
+                config, unit, dates, device
+            )
         tensor = partial(double, device=device)
         typical = max(config.typical_vol(dates[-1]) ** 2, 1e-4)
         return cls(
@@ -53,8 +58,15 @@ class Heston(Simulator):
         return replace(self, noises=2 * self.noises - 1)
 
     def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
+        parts, carry = spread_over_parts(noise[..., 1:]), self.growth(t, dt)[..., 0].float()
+        move, v = self.moved(dt / len(parts), state["variance"], parts, noise[..., 0])
+        return state.replace((state.log_prices[..., 0] + carry + move)[..., None], variance=v)
+
+    def moved(
+        self, h: Tensor, v: Tensor, parts: Tensor, own_noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The log price's move less its carry, and the last v, over parts of length h."""
         kappa, theta, xi, rho = self.kappa, self.theta, self.xi, self.rho
-        h = dt / (noise.shape[-1] - 1)
         decay, span = torch.exp(-kappa * h), -torch.expm1(-kappa * h) / kappa
         # The integral of v over a part is its mean, plus `bridge` times the surprise in v'.
         bridge = torch.tanh(kappa * h / 2) / kappa
@@ -66,9 +78,8 @@ class Heston(Simulator):
         )
         xi, bridge, loading, rho = xi.float(), bridge.float(), loading.float(), rho.float()
 
-        level, v = state.log_prices[..., 0], state["variance"]
-        move, own = torch.zeros_like(level), torch.zeros_like(level)
-        for z in spread_over_parts(noise[..., 1:]):
+        move, own = torch.zeros_like(v), torch.zeros_like(v)
+        for z in parts:
             mean = torch.addcmul(floor, v, decay).clamp_min_(1e-12)
             variance = torch.addcmul(floor * span / 2, v, slope)  # of the surprise
             surprise, cumulant = _surprise(mean, variance, xi, tilt, z)
@@ -79,20 +90,21 @@ class Heston(Simulator):
             move = move + surprise * tilt - cumulant
             v = torch.addcmul(mean, surprise, xi).relu_()
         own.relu_()
-        carry = (self.growth(t, dt)[..., 0]).float()
-        level = (level + carry + move).sub_(own, alpha=0.5).addcmul_(own.sqrt(), noise[..., 0])
-        return state.replace(level[..., None], variance=v)
+        return move.sub_(own, alpha=0.5).addcmul_(own.sqrt(), own_noise), v
 
     def variance(self, t: Tensor, dt: Tensor, state: State) -> Tensor:
+        return self.integrated(dt, state["variance"])[..., None]
+
+    def integrated(self, dt: Tensor, v: Tensor) -> Tensor:
+        """The expected integral of the variance over dt, from v."""
         span = -torch.expm1(-self.kappa * dt.double()) / self.kappa
-        rest = (self.theta * (dt - span)).relu()
-        return torch.addcmul(
-            rest.to(state.packed.dtype), state["variance"], span.to(state.packed.dtype)
-        )[..., None]
+        return torch.addcmul((self.theta * (dt - span)).relu().to(v.dtype), v, span.to(v.dtype))
 
     def context(self, state: State) -> Tensor:
-        ratio = state["variance"] / self.typical.to(state.packed.dtype)
-        return ratio.add_(0.25).log_().clamp_max_(4).div_(1.5)[..., None]
+        return self.scaled(state["variance"])[..., None]
+
+    def scaled(self, v: Tensor) -> Tensor:
+        return (v / self.typical.to(v.dtype)).add_(0.25).log_().clamp_max_(4).div_(1.5)
 
     def at_vol(self, state: State, vol: Tensor) -> State:
         return state.replace(variance=vol**2)

@@ -37,6 +37,10 @@ class Simulator(ABC):
 
     lognormal: ClassVar[bool] = False  # whether Black-Scholes is exact
     discrete: ClassVar[bool] = False  # whether its states lie on a grid
+    one_factor: ClassVar[bool] = False  # whether values depend on the state's first number alone
+    many_noises: ClassVar[bool] = False  # whether a step's move is spread over dozens of them
+    # The bias of its time step, over what halving that takes away. It is 2 at first order.
+    step_error_ratio: ClassVar[float] = 2.0
 
     initial: State  # today's, as one path in double precision
     rates: Curve  # of interest
@@ -84,6 +88,15 @@ class Simulator(ABC):
     def discount(self, t: Tensor, state: State) -> Tensor:
         """What one unit that is paid at t, in this state, is worth today."""
         return torch.exp(-self.rates.until(t))
+
+    def deflator(self, t: Tensor, state: State) -> Tensor | float:
+        """The discount, over that of today's curve."""
+        return 1.0
+
+    @property
+    def work(self) -> int:
+        """About how many plain assets one date of it costs as much as."""
+        return self.noises * (1 if self.lognormal else 5)
 
     @property
     def has_curves(self) -> bool:
@@ -138,6 +151,29 @@ class Simulator(ABC):
     def with_higher_rates(self, by: Tensor) -> Self:
         """The model with every interest rate raised by this much, for each contract."""
         return replace(self, rates=self.rates.raised(by.view_as(self.rates.level)))
+
+
+@dataclass(frozen=True)
+class RateSimulator(Simulator):
+    """A model of interest rates. Its `interest` is the log of what 1 has grown to in the bank.
+
+    Its first number is no price, but the level of the rates.
+    """
+
+    @abstractmethod
+    def bonds(self, t: Tensor, maturities: Tensor, state: State) -> Tensor:
+        """The value at t of 1 that is paid at each of the maturities: (..., paths, maturities)."""
+
+    def short_rate(self, t: Tensor, state: State) -> Tensor:
+        """The continuous rate for the shortest time that the model has one for."""
+        period = getattr(self, "tenor", 1 / 12)
+        return -self.bonds(t, (t + period)[..., None], state)[..., 0].log() / period
+
+    def discount(self, t: Tensor, state: State) -> Tensor:
+        return torch.exp(-state["interest"])
+
+    def deflator(self, t: Tensor, state: State) -> Tensor:
+        return torch.exp(self.rates.until(t).float() - state["interest"])
 
 
 @runtime_checkable

@@ -9,6 +9,7 @@ from itertools import pairwise
 from qrl.errors import BadInput
 from qrl.term_sheets.entries import Entry, unknown
 from qrl.term_sheets.formulas import Algebra, Formula
+from qrl.term_sheets.rates import RATE_FUNCTIONS, of_rates
 
 LONGEST = 5000  # characters of one expression
 DEEPEST = 100  # operations inside one another, counted through any lets
@@ -23,7 +24,6 @@ ARITHMETIC = {
 }
 SYMBOLS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 FUNCTIONS = ("abs", "exp", "log", "sqrt", "min", "max", "mean", "sum")
-RATE_FUNCTIONS = ("bond", "annuity", "swap_rate")
 HINTS = {
     "^": "Write a power as **.",
     "%": "Write a percentage as a fraction, such as 0.7.",
@@ -51,6 +51,7 @@ class Compiler:
         self.lets, self.barred = lets, barred
         self._open: list[str] = []  # the lets that are being compiled, the outermost first
         self._depth = 0
+        self.rates = False  # whether the market is a model of interest rates
         self.provisional = False  # whether some memory may yet turn out to have a number an asset
 
     def __call__(self, entry: Entry) -> Formula:
@@ -121,7 +122,11 @@ class Compiler:
             case ast.Subscript() if not isinstance(node.slice, ast.Slice | ast.Tuple):
                 return self._one_asset(of(node.value), of(node.slice), node, entry)
             case ast.Call(func=ast.Name(id=name), keywords=[]):
-                _refuse_unknown_function(name, entry)
+                if name in RATE_FUNCTIONS and self.rates and "t" in self.names:
+                    return of_rates(
+                        self.algebra, name, self.names["t"], [*map(of, node.args)], entry
+                    )
+                _refuse_unknown_function(name, entry, self.rates)
                 return self._called(name, [*map(of, node.args)], entry)
         written = ast.get_source_segment(entry.text, node) or ""
         raise entry.refusal(
@@ -175,11 +180,15 @@ class Compiler:
         return algebra.apply(name, value)
 
 
-def _refuse_unknown_function(name: str, entry: Entry) -> None:
+def _refuse_unknown_function(name: str, entry: Entry, rates: bool) -> None:
+    if name in RATE_FUNCTIONS and rates:
+        raise entry.refusal(f"{name} varies, so it cannot be used here.")
     if name in RATE_FUNCTIONS:
-        raise entry.refusal(f"{name} needs a model of interest rates, and this simulator is none.")
+        raise entry.refusal(
+            f"{name} needs a model of interest rates: simulator=hull_white or simulator=lmm."
+        )
     if name not in FUNCTIONS:
-        raise entry.refusal(unknown("function", name, FUNCTIONS))
+        raise entry.refusal(unknown("function", name, FUNCTIONS + RATE_FUNCTIONS * rates))
 
 
 def _count(assets: int) -> str:

@@ -73,7 +73,7 @@ class Traits:
 class Formula:
     """An operation on other formulas, or else a `table`, the `log_prices`, or some `memory`."""
 
-    operation: str  # a key of OPERATIONS, one of those three, or `asset` to pick one of several
+    operation: str  # a key of OPERATIONS, one of those three, `bonds`, or `asset`
     traits: Traits
     arguments: tuple["Formula", ...] = ()
     detail: str | int | None = None  # the memory's name, or the asset's index
@@ -130,6 +130,9 @@ class Algebra:
     def _new(self, operation: str, arguments: tuple[Formula, ...], asset: int | None) -> Formula:
         reads = frozenset[str]().union(*(each.reads for each in arguments))
         depth = 1 + max(each.depth for each in arguments)
+        if operation == "bonds":  # their prices, given a table of their maturities
+            traits = Traits(arguments[0].traits.width, continuous=True, nonnegative=True)
+            return Formula(operation, traits, arguments, depth=depth)
         traits = _traits(operation, arguments)
         formula = Formula(operation, traits, arguments, asset, reads=reads, depth=depth)
         if all(each.table is not None for each in arguments):

@@ -71,6 +71,14 @@ class TermSheet:
         return [each for each in parts_of(one.formula for one in used) if each.table is None]
 
     @cached_property
+    def maturities(self) -> list[float]:
+        """Of the bonds that it asks for, on the dates that it could."""
+        tables = [each.arguments[0].table for each in self.parts if each.operation == "bonds"]
+        return sorted(
+            {time for table in tables if table is not None for time in table.ravel().tolist()}
+        )
+
+    @cached_property
     def decisions(self) -> NDArray[np.bool_]:
         """Whether some right applies on each date."""
         return np.any([np.zeros(len(self.times), bool), *(each.dates for each in self.rights)], 0)
@@ -78,7 +86,10 @@ class TermSheet:
 
 @lru_cache(maxsize=8)
 def read_sheet(source: SheetSource, spots: tuple[float, ...]) -> TermSheet:
-    """The sheet on assets with these prices today. Raises BadInput, with the line and the cause."""
+    """The sheet on assets with these prices today or, with none, on a model of interest rates.
+
+    Raises BadInput, with the line and the cause.
+    """
     return _Reader(source, spots).sheet()
 
 
@@ -91,7 +102,8 @@ def term_names(source: SheetSource) -> list[str]:
 
 class _Reader:
     def __init__(self, source: SheetSource, spots: tuple[float, ...]) -> None:
-        self.source, self.spots, self.assets = source, spots, len(spots)
+        self.source, self.spots, self.rates = source, spots or (1.0,), not spots
+        self.assets = len(self.spots)
         self.root = Entry.root(source)
         sections = self.root.keys((), SECTIONS)
         named = {key: sections[key].named() if key in sections else {} for key in SECTIONS[:4]}
@@ -108,7 +120,7 @@ class _Reader:
             for section, each in entries.items()
         }
         self.terms = self._terms(named["terms"])
-        self.constants = {"S0": spots} | {
+        self.constants = {"S0": self.spots} | {
             name: value for name, value in self.terms.items() if name not in named["memory"]
         }
 
@@ -149,7 +161,16 @@ class _Reader:
         barred |= {
             name: f"{name} is a schedule, so it fits only `when`." for name in self.schedules
         }
-        return Compiler(algebra, self.assets, constants | names, self.lets, barred)
+        known = constants | names
+        for name in ("S", "S0") if self.rates else ():
+            known.pop(name, None)
+            barred[name] = (
+                f"{name} is a price, and this simulator is a model of interest rates. It gives "
+                "bond(T), annuity(end, tenor) and swap_rate(end, tenor)."
+            )
+        compiler = Compiler(algebra, self.assets, known, self.lets, barred)
+        compiler.rates = self.rates
+        return compiler
 
     def sheet(self) -> TermSheet:
         reader = Times(
@@ -229,7 +250,9 @@ class _Reader:
             start = compile(keys["start"])
             if name in self.terms:
                 start = algebra.constant(self.terms[name])
-            if start.table is None or start.traits.risky:
+            if start.table is None:
+                raise keys["start"].refusal("it cannot depend on the rates: give a number.")
+            if start.traits.risky:
                 raise keys["start"].refusal("it is NaN or infinite.")
             known[name], starts[name] = start, start.table
         return starts

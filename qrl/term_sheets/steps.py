@@ -39,7 +39,11 @@ class SheetDates:
         """Given `every`, those times are added, and each date is a step of its own."""
         maturity, cash = sheet.times[-1], {pair[0]: pair[1] for pair in market.payouts}
         dated: dict[float, int | None] = {time: own for own, time in enumerate(sheet.times)}
-        added = _even_dates(sheet, market) if market.even_dates else every
+        added = (
+            _even_dates(sheet, market)
+            if market.even_dates
+            else [*every, *market.own_dates(maturity)]
+        )
         drops: dict[float, float] = {}
         for time in (*added, *(time for time in cash if time < maturity - SAME_TIME)):
             same = sheet.times[

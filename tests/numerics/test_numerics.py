@@ -39,7 +39,9 @@ def test_the_written_gradient_is_autograds(masked, activation):
     automatic, written = Adam(network.copy(), 0.01, 10), Adam(network, 0.01, 10)
     (squared_error(automatic.network, inputs, targets, mask) / 2).backward()
     squared_error_step(written, inputs, targets, mask)
-    assert automatic.gradient.count_nonzero() >= len(network.weights) * (0.5 if activation == "relu" else 1)
+    assert automatic.gradient.count_nonzero() >= len(network.weights) * (
+        0.5 if activation == "relu" else 1
+    )
     torch.testing.assert_close(written.gradient, automatic.gradient)
 
 

@@ -127,7 +127,7 @@ class ExerciseEnv(ContractPaths[Observation]):
         return self.contract.today(self.contract.initial if state is None else self.named(state))
 
     def quadrature(self, draws: int) -> Quadrature:
-        if self.contract.path_dependent and self.noises > 2:
+        if (self.contract.path_dependent and self.noises > 2) or self.market.many_noises:
             return WideQuadrature(draws, self.noises, self.device)
         return super().quadrature(draws)
 

@@ -210,7 +210,7 @@ class ExerciseConfig(OptionConfig):
         return [*filter(self.locked_out, times), *early, self.maturity]
 
     def default_agent(self, market: Market) -> str:
-        return "fqi" if PAYOFFS[self.payoff].several else "dqn"
+        return "fqi" if PAYOFFS[self.payoff].several or market.name == "rough_bergomi" else "dqn"
 
     def offers(self, market: Market) -> tuple[str, ...]:
         if market.one_factor and len(market.spots) == 1 and not PAYOFFS[self.payoff].contract:
@@ -229,13 +229,18 @@ class SheetConfig(ExerciseConfig):
         if max(market.spots) / min(market.spots) > LARGEST_MONEYNESS**2:
             raise BadInput(f"the spots must be within a factor of {LARGEST_MONEYNESS**2:g}.")
         refuse_past_limits(market, dates.times[-1], "the sheet's last time")
+        self.simulated(market)
         source, steps = replace(sheet.source, terms=sheet.terms), len(dates.stops) - 1
         return replace(self, sheet=source, maturity=dates.times[-1], steps=steps)
 
     def read(self, market: Market) -> tuple[TermSheet, SheetDates]:
         assert self.sheet
-        sheet = read_sheet(self.sheet, market.spots)
+        sheet = read_sheet(self.sheet, () if "rates" in market.gives else market.spots)
         return sheet, SheetDates.of(sheet, market, self.dates or ())
+
+    def simulated(self, market: Market) -> Market:
+        sheet, _ = self.read(market)
+        return market.reaching([*sheet.times, *sheet.maturities])
 
     def price_unit(self, market: Market) -> float:
         return self.read(market)[0].price_unit

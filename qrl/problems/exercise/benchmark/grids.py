@@ -13,8 +13,10 @@ import numpy as np
 import QuantLib as ql
 
 from qrl.benchmarks.binomial import Array
+from qrl.calibration.black import TODAY, no_rates
+from qrl.calibration.surface import surface_of
 from qrl.config.options import Schedule
-from qrl.config.price_models import GbmConfig, HestonConfig, SabrConfig
+from qrl.config.price_models import GbmConfig, HestonConfig, LocalVolConfig, SabrConfig
 from qrl.config.simulators import Market
 from qrl.numerics.payoff import payoff
 from qrl.problems.exercise.benchmark import meshes
@@ -96,6 +98,8 @@ def _grid(contract: ExerciseConfig, market: Market, style: Run, size: int, wider
         mesher = _mesher(prices)
         operator = ql.FdmCEVOp(mesher, flat, spot, deviation, 1.0, 0)
         return Grid(prices, mesher, operator)
+    if isinstance(market, LocalVolConfig):
+        return _local_vol(contract, market, size, wider)
     if isinstance(market, HestonConfig):
         prices, variances = meshes.heston(contract, market, size, wider)
         mesher, curve = _mesher(np.log(prices), variances), ql.YieldTermStructureHandle(flat)
@@ -122,6 +126,35 @@ def _grid(contract: ExerciseConfig, market: Market, style: Run, size: int, wider
     mesher = _mesher(prices, today + log_vols)
     operator = ql.FdmSabrOp(mesher, flat, spot, math.exp(today), beta, nu, market.rho)
     return Grid(prices, mesher, operator, vols=log_vols)
+
+
+def _local_vol(contract: ExerciseConfig, market: LocalVolConfig, size: int, wider: bool) -> Grid:
+    assert market.chain
+    years, spot = contract.maturity, market.spot / contract.strike
+    surface, days = surface_of(market.chain.points), ql.Actual365Fixed()
+    deviation = max(market.typical_vol(years) * math.sqrt(years), meshes.NARROWEST)
+    ends = meshes.log_prices(spot, market.integrated_growth(0, years), deviation, 14 * deviation)
+    logs = meshes.graded(*ends, meshes.ONE_FACTOR_CELLS * size, wider)
+    # QuantLib's surface is linear in time, so each slice is given at both its ends.
+    edges = np.append(surface.starts, max(surface.starts[-1], years) + 1) / years
+    times = np.stack([edges[:-1] + 1e-10, edges[1:]], 1).ravel().tolist()
+    vols = ql.Matrix((math.sqrt(years) * surface.vols.repeat(2, 0).T).tolist())
+    local = ql.FixedLocalVolSurface(
+        TODAY, times, (spot * np.exp(surface.nodes)).tolist(), vols, days
+    )
+    local.enableExtrapolation()
+    unused = ql.BlackVolTermStructureHandle(
+        ql.BlackConstantVol(TODAY, ql.NullCalendar(), 0.2, days)
+    )
+    process = ql.GeneralizedBlackScholesProcess(
+        ql.makeQuoteHandle(spot),
+        no_rates(),
+        no_rates(),
+        unused,
+        ql.LocalVolTermStructureHandle(local),
+    )
+    mesher = _mesher(logs)
+    return Grid(np.exp(logs), mesher, ql.FdmBlackScholesOp(mesher, process, 1.0, True), True)
 
 
 def _mesher(*axes: Array) -> Any:
@@ -168,9 +201,9 @@ def _roll_back(
     for t in reversed(range(len(dates) - 1)):
         if (share := clock[t + 1] - clock[t]) > 0:
             count = 1 if style == "continuous" else size * math.ceil(steps * share * (1 - 1e-9))
-            scheme.setStep(share / count)
+            scheme.setStep(share / count * (1 - 1e-12))
             for left in reversed(range(count)):
-                scheme.step(values, 1.0)
+                scheme.step(values, clock[t] + share * (left + 1) / count)
                 if worthless and left:
                     worthless.applyTo(values, 0.0)
         discount = math.exp(-market.integrated_yield(dates[t], dates[t + 1]))
@@ -196,9 +229,15 @@ def _schedule(
     if style != "dates":
         exercisable = [False] * (len(times) - 1) + [True]
     kept = [t for t in range(len(times)) if not t or cash[t] or exercisable[t]]
-    return Schedule(
-        [times[t] for t in kept], [cash[t] for t in kept], [exercisable[t] for t in kept]
-    )
+    dated = [(times[t], cash[t], exercisable[t]) for t in kept]
+    if isinstance(market, LocalVolConfig) and market.chain:  # no step may straddle two slices
+        starts = surface_of(market.chain.points).starts.tolist()
+        dated += [
+            (x, 0.0, False)
+            for x in starts
+            if x < times[-1] and min(abs(x - y[0]) for y in dated) > 1e-7
+        ]
+    return Schedule(*map(list, zip(*sorted(dated, key=lambda date: date[0]), strict=True)))
 
 
 def _clock(market: Market, dates: list[float]) -> list[float]:

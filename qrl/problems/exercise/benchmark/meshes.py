@@ -63,7 +63,7 @@ def between(prices: Array, values: Array, at: Array) -> Array:
     return CubicSpline(prices[1:], values[1:])(inside) + slope * (at - inside)
 
 
-def _log_prices(
+def log_prices(
     spot: float, growth: float, deviation: float, reach: float
 ) -> tuple[float, float, list[tuple[float, float]]]:
     """The ends and centres of an axis. `growth` and `deviation` are over the whole maturity."""
@@ -81,7 +81,7 @@ def lognormal(contract: ExerciseConfig, market: Market, size: int, wider: bool) 
     growth = market.integrated_growth(0, years)
     deviation = max(math.sqrt(market.integrated_variance(0, years)), NARROWEST)
     reach = (DEVIATIONS + 1 + deviation / 2) * deviation
-    low, high, centres = _log_prices(spot, growth, deviation, reach)
+    low, high, centres = log_prices(spot, growth, deviation, reach)
     drops = np.array(
         [
             cash / contract.strike * math.exp(-market.integrated_growth(0, time))
@@ -111,7 +111,7 @@ def heston(contract: ExerciseConfig, market: HestonConfig, size: int, wider: boo
     stray = market.xi * years * math.sqrt(span) / 2  # of the root of the variance
     large = deviation + 2 * stray
     growth = market.integrated_growth(0, years)
-    low, high, centres = _log_prices(
+    low, high, centres = log_prices(
         market.spot / contract.strike, growth, deviation, (DEVIATIONS + large / 2) * large
     )
     top = 1.3 * max(math.sqrt(max(today, final)), NARROWEST) + DEVIATIONS * stray

@@ -5,21 +5,21 @@ another way, and must not move when its domain is widened. What it misses by is 
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 
 import QuantLib as ql
 
 from qrl.benchmarks.binomial import Vanilla
-from qrl.config.price_models import HestonConfig, SabrConfig
+from qrl.calibration.black import TODAY, Quote, pinned_date
+from qrl.calibration.surface import surface_of
+from qrl.config.price_models import HestonConfig, LocalVolConfig, SabrConfig
 from qrl.config.simulators import Market
 from qrl.problems.exercise.benchmark import europeans, meshes
 from qrl.problems.exercise.benchmark.grids import UNSTABLE, Run, solve
 from qrl.problems.exercise.schema import ExerciseConfig, Style
 from qrl.results.reference import Unavailable
 
-DAYS, TODAY = ql.Actual360(), ql.Date(1, 1, 2000)
+DAYS = ql.Actual360()
 # An error above this share of the value, plus this share of the strike, is too large to judge a
 # policy by. A smaller one would leave more contracts with no benchmark.
 LARGEST_ERROR, NEGLIGIBLE = 3e-3, 2e-6
@@ -34,23 +34,6 @@ SCHEMES = (
     ql.QdFpAmericanEngine.accurateScheme(),
     ql.QdFpLegendreTanhSinhScheme(45, 12, 25, 1e-10),
 )
-
-
-@contextmanager
-def pinned_date() -> Iterator[None]:
-    """Hold QuantLib's evaluation date, which follows the clock unless its user has set it."""
-    settings = ql.Settings.instance()
-    theirs = settings.evaluationDate
-    settings.resetEvaluationDate()
-    follows_clock = settings.evaluationDate == theirs
-    settings.evaluationDate = TODAY
-    try:
-        yield
-    finally:
-        if follows_clock:
-            settings.resetEvaluationDate()
-        else:
-            settings.evaluationDate = theirs
 
 
 def american(option: Vanilla, resolution: int = 1) -> float:
@@ -122,7 +105,7 @@ def _estimate(
     """From the grids of this size, and of a half and a quarter of it."""
     run: Run = "control" if style == "european" else style
     values, plain = (_values(contract, market, each, size) for each in (run, "control"))
-    value, error = _second_order(plain if style == "continuous" else values)
+    value, error = second_order(plain if style == "continuous" else values)
     if style == "continuous":
         premium, more = _first_order([a - b for a, b in zip(values, plain, strict=True)])
         value, error = value + premium, error + more
@@ -130,11 +113,11 @@ def _estimate(
     error += abs(cut_off) + ROUNDING * (1 + abs(value))
     if isinstance(market, SabrConfig):
         # The only closed form is without the vol of vol. Then see what undershoots add.
-        still = _second_order(_values(contract, market, "cev", size))[0]
+        still = second_order(_values(contract, market, "cev", size))[0]
         miss = europeans.cev(contract, market) - still
         undershoot = plain[1] - solve(contract, market, "european", size // 2).value
         return value, error + abs(miss) + 2 * abs(undershoot)
-    miss = _known_european(contract, market) - _second_order(plain)[0]
+    miss = _known_european(contract, market) - second_order(plain)[0]
     return value + miss, error + 2 * abs(miss)
 
 
@@ -146,11 +129,19 @@ def _values(contract: ExerciseConfig, market: Market, run: Run, size: int) -> li
 def _known_european(contract: ExerciseConfig, market: Market) -> float:
     if isinstance(market, HestonConfig):
         return europeans.heston(contract, market)
+    if isinstance(market, LocalVolConfig) and market.chain:
+        years = contract.maturity
+        forward = market.spot / contract.strike * math.exp(market.integrated_growth(0, years))
+        quote = Quote(years, -math.log(forward), market.typical_vol(years))
+        out_of_the_money = forward * surface_of(market.chain.points).prices([quote])[0]
+        return (out_of_the_money + max(contract.sign * (forward - 1), 0)) * math.exp(
+            -market.integrated_rate(0, years)
+        )
     (forwards,) = meshes.lognormal(contract, market, 3, True)
     return europeans.with_dividends(contract, market, forwards)
 
 
-def _second_order(values: list[float]) -> tuple[float, float]:
+def second_order(values: list[float]) -> tuple[float, float]:
     """The limit of three values whose errors should fall fourfold each, and its error."""
     first, second = values[1] - values[0], values[2] - values[1]
     rest = max(_still_to_come(first, second), abs(second) / 3)

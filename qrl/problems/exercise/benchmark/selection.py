@@ -28,7 +28,7 @@ def _unknown(problem: ExerciseProblem) -> str:
     """Why no method applies, if none does. A plugin may extend a known model's schema."""
     if not PAYOFFS[problem.env.payoff].built_in:
         return f"none is known for env.payoff={problem.env.payoff}"
-    if problem.simulator.name not in ("gbm", "heston", "sabr", "markov_chain"):
+    if problem.simulator.name not in ("gbm", "heston", "sabr", "local_vol", "markov_chain"):
         return f"none is known for simulator={problem.simulator.name}"
     return ""
 
@@ -237,7 +237,7 @@ def _on_chain(contract: ExerciseConfig, market: MarkovChainConfig) -> Reference:
 def greeks(problem: ExerciseProblem, levels: int = LEVELS // 4) -> dict[str, float]:
     """The benchmark's Greeks, with the problem's kind of exercise: those that can be trusted."""
     contract, market = problem.env, problem.simulator
-    if len(market.spots) > 1 or _unknown(problem):
+    if len(market.spots) > 1 or _unknown(problem) or market.name == "local_vol":
         return {}
     deviation = market.typical_vol(contract.maturity) * math.sqrt(contract.maturity)
     if deviation < 1e-4 or market.typical_vol(0) < 1e-4:

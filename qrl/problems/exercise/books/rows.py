@@ -66,7 +66,7 @@ def _at_vol(problem: ExerciseProblem, vol: float, env: Mapping[str, object]) -> 
 def _lognormal(problem: ExerciseProblem) -> ExerciseProblem:
     """In the Black-Scholes market with the same forwards, in which an implied vol is quoted."""
     own: Market = problem.simulator
-    keys = plain(own) | {"name": "gbm", "vol": STAND_IN_VOL, "term_vols": None}
+    keys = plain(own) | {"name": "gbm", "vol": STAND_IN_VOL, "term_vols": None, "chain": None}
     shared = {key: value for key, value in keys.items() if key in GbmConfig.__dataclass_fields__}
     return Problem(problem.env, parse(GbmConfig, shared | {"correlation": 0.0}, "simulator"))
 

@@ -66,7 +66,7 @@ def unconditional_value(
             )
             groups = max(found.paths * group // halving.finer.rule.draws // 3, FEWEST_GROUPS)
             change = estimate(halving, SampleSize(groups, groups), pricer.stream("plain step"))
-            bias = 2 * float(np.hypot(change.mean, 2 * change.stderr))
+            bias = env.market.step_error_ratio * float(np.hypot(change.mean, 2 * change.stderr))
     no_gap = Estimate(0.0, 0.0, found.paths)
     return evaluator.known(found, no_gap, bias), found.paths * group
 

@@ -12,6 +12,7 @@ from qrl.numerics.estimates import as_array
 from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.evaluation.bounds import Decision
 from qrl.reports import sheet_plots as plots
+from qrl.simulators.protocol import RateSimulator
 
 MOST_DATES = 50
 NUMBERS, MOST_PATHS = 2**22, 1500  # the most that the paths hold, and of them
@@ -56,6 +57,10 @@ def _level(contract: SheetContract, t: int, state: Tensor) -> tuple[str, Tensor]
     """The one number that says most of the prices, and its name."""
     sheet, values = contract.sheet, contract.values(t, state)
     prices = values(sheet.log_prices).exp() * sheet.price_unit
+    if isinstance(contract.market, RateSimulator):
+        return "short rate", contract.market.short_rate(
+            contract.times[t], contract.initial.like(state)
+        )
     if contract.market.assets == 1:
         return "S", prices[:, 0]
     for name, formula in sheet.lets.items():

@@ -12,6 +12,7 @@ from qrl.problems.exercise.env import ExerciseEnv
 from qrl.problems.exercise.schema import ExerciseProblem
 from qrl.reports.table import Cell, Column, Table
 from qrl.runs.build import stream
+from qrl.simulators.protocol import RateSimulator
 from qrl.simulators.state import State
 from qrl.term_sheets.sheet import Event, TermSheet
 
@@ -89,6 +90,8 @@ def _path(contract: SheetContract, kind: str, noise: Tensor) -> Table:
     def note(date: int, market: State, ledger: Ledger) -> None:
         values = contract.values_on(date, market, ledger)
         prices = (market.log_prices[0].exp() * sheet.price_unit).tolist()
+        if isinstance(model := contract.market, RateSimulator):
+            prices = model.short_rate(contract.tables.times[date], market).tolist()
         cells = {name: _cell(values(each).flatten().tolist()) for name, each in shown.items()}
         paid = [(event, float(amount)) for event, amount in ledger.journal or ()]
         offers = [
@@ -120,7 +123,8 @@ def _path(contract: SheetContract, kind: str, noise: Tensor) -> Table:
         for at, (eventful, row) in enumerate(rows, 1)
         if eventful or at % every == 1 % every or at == len(rows)
     ]
-    columns = [Column("t", ".4g"), *(Column(name, ".5g") for name in ("S", *shown))]
+    level = "short rate" if isinstance(contract.market, RateSimulator) else "S"
+    columns = [Column("t", ".4g"), *(Column(name, ".5g") for name in (level, *shown))]
     columns += [Column("paid", ",.6g"), Column("by"), Column("the right would pay", ",.6g")]
     notes = [f"Of the dates on which nothing is paid, one in {every} is shown."] * (every > 1)
     title = f"A {kind} path" + ", on which the right is never used" * bool(sheet.rights)

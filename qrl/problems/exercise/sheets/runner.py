@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qrl.config.rate_models import HullWhiteConfig
 from qrl.contracts.term_sheet import SheetContract
 from qrl.errors import BadInput
 from qrl.problems.exercise.evaluation.greeks import Figure, flattened
@@ -86,11 +87,15 @@ class SheetRunner(Runner[TrainedExerciser]):
         if decisions:
             who = "holder" if sheet.side > 0 else "issuer"
             fields["caption"] = f"the {who}'s right on {decisions} of {dated}"
-        result = self.result(
-            Reference(why="no tree or formula is known for a term sheet"), 0, **fields
-        )
+        known = Reference(why="no tree or formula is known for a term sheet")
+        if isinstance(market := self.problem.simulator, HullWhiteConfig):
+            with context.stage("benchmark"):
+                from qrl.problems.exercise.benchmark.hull_white import reference
+
+                known = reference(sheet, market)
+        result = self.result(known, 1e-3 * abs(known.value), minimise=sheet.side < 0, **fields)
         write(context.folder / ENDINGS, endings_table(result).csv())
-        return replace(result, minimise=sheet.side < 0)
+        return result
 
     def _with_right(self) -> Priced:
         priced = self.pricer.price(self.saved, self.no_worse_than_rule)

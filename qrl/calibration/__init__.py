@@ -1,0 +1,1 @@
+"""Fitting a model to an option chain, with QuantLib. No torch."""
