@@ -26,6 +26,7 @@ from studies import contracts
 from studies.combinations import sizes
 from studies.contracts import PUT_36
 from studies.harness import Finding, main, price, price_book, seconds
+from studies.models import TIMINGS as ON_MODELS
 from studies.peers import apart, baselines, quantlib_engines
 from studies.term_sheets import TIMINGS as ON_SHEETS
 from studies.timing import fastest, least_training, process, ratio
@@ -274,6 +275,7 @@ if __name__ == "__main__":
             books,
             greeks,
             *ON_SHEETS,
+            *ON_MODELS,
             sizes,
         ]
     )

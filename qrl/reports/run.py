@@ -74,7 +74,9 @@ MOST_ENTRIES = 20  # of a metric that has one for each asset
 
 
 def result_table(result: Result) -> Table:
-    benchmark, figures = result.benchmark, result.metrics | (result.data or {})
+    # A fit's parameters stand in the heading: its theta and rho are no Greeks.
+    fit = {key: value for key, value in (result.data or {}).items() if key not in ("theta", "rho")}
+    benchmark, figures = result.benchmark, result.metrics | fit
     theirs = benchmark.metrics if benchmark else {}
     rows: list[list[Cell]] = [
         [

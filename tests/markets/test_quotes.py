@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import qrl
+from qrl.reports.run import result_table
 from studies.chains import KNOWN, as_csv, heston_chain
 
 QUICK = "env.strike=100 env.steps=4 agent=lsm effort=0.05 eval.paths=500 plots=false"
@@ -39,6 +40,7 @@ def test_a_typed_parameter_stays(price, file):
     path = file(as_csv(chain()))
     run = price(f"simulator=heston simulator.quotes={path} simulator.kappa=2.5 {QUICK}")
     assert run.data["kappa"] == 2.5
+    assert not {"Theta, a year", "Rho"} & {row[0] for row in result_table(run).rows}
     assert run.data["xi"] > KNOWN["xi"]
 
 
@@ -90,5 +92,5 @@ def test_a_chain_that_cannot_price_the_contract_is_refused(price, file, rows, mo
 
 
 def test_local_vol_needs_a_chain(price):
-    with pytest.raises(qrl.BadInput, match="simulator.quotes"):
+    with pytest.raises(qrl.BadInput, match=r"simulator\.quotes"):
         price("simulator=local_vol")
