@@ -37,6 +37,8 @@ def read_book(config: JobConfig, find_sheet: SheetFinder, chain: bool = False) -
     """The rows of a `chain` are marked with their flaws, and may be of several dates."""
     header = Header.find(Path(str(config.book)), config.files, NAMES)
     rows = rows_of(header)
+    if chain:
+        config = _with_price_as_quote(config, header, rows)
     for heading in header.headings(config.files).values():
         header.sheet.refuse_garbled(heading, header.row)
     sides = layouts(header, rows, config.files)
@@ -72,6 +74,16 @@ def read_book(config: JobConfig, find_sheet: SheetFinder, chain: bool = False) -
         if unused := sorted(dividends.keys() - used):
             notes.append(f"No row is on these underlyings of the dividends: {_some(unused)}.")
     return Book(entries, dividends, notes)
+
+
+def _with_price_as_quote(config: JobConfig, header: Header, rows: list[Row]) -> JobConfig:
+    """In a book, a column of "price" may be a cost. In a chain with no other quote, it is that."""
+    first, *others = layouts(header, rows, config.files)
+    prices = [heading for heading in first.unread.values() if plain_name(heading) == "price"]
+    if others or len(prices) != 1 or {"vol", "quote", "ask", "mark"} & first.columns.keys():
+        return config
+    columns = {**config.files.columns, "quote": prices[0]}
+    return replace(config, files=replace(config.files, columns=columns))
 
 
 def _entry(reader: RowReader, position: Position) -> BookRow:

@@ -55,7 +55,7 @@ def test_bad_quotes_are_left_out_and_counted(price, file):
 
 
 def test_american_quotes_go_through_their_implied_vols(price, file):
-    market = "simulator.spot=100 simulator.rate=0.08"
+    market = "simulator.spot=100 simulator.rate=0.08 simulator.dividend=0"
     terms = [(strike, years) for years in (0.5, 1) for strike in (80, 90, 100, 105, 110)]
     book = file("type,strike,maturity\n" + "".join(f"put,{k},{t}\n" for k, t in terms))
     rows = qrl.rows(price(f"book={book} {market} simulator.vol=0.3 env.steps=200 effort=0.01"))

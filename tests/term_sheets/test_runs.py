@@ -69,7 +69,9 @@ def test_a_preview_shows_the_cash_flows_and_writes_nothing(cli, tmp_path):
 @pytest.mark.parametrize("name", library())
 def test_each_sheet_that_comes_with_qrl_has_a_preview(name):
     assets = 2 if "spread" in name or "worst" in name else 1
-    tables = qrl.preview(f"contract={name}", f"simulator.assets={assets}")
+    of_rates = name in ("bermudan_swaption", "callable_bond")
+    market = "simulator=hull_white" if of_rates else f"simulator.assets={assets}"
+    tables = qrl.preview(f"contract={name}", market)
     assert len(tables) == 3 and all(table.rows for table in tables)
 
 
