@@ -4,10 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
+from statistics import fmean
 
 import numpy as np
 import QuantLib as ql
+from numpy.polynomial import Polynomial
 
 from qrl.calibration.black import TODAY, Quote, no_rates, pinned_date
 from qrl.errors import RunFailed
@@ -15,6 +17,7 @@ from qrl.errors import RunFailed
 NODES, SLICES = 161, 4  # of the moneyness, and of the time between two expiries
 EARLY_SLICES = 10  # before the first expiry, where the surface changes fastest
 REACH = 5.0  # deviations, beyond which it is level
+CLOSE, DEGREES = 5e-4, (3, 4, 6)  # a miss in vol that needs no smoothing, and its polynomials
 LOWEST, HIGHEST = 0.1, 8.0  # local vols, as multiples of the least and the largest quoted one
 
 
@@ -71,11 +74,41 @@ class Surface:
 
 def surface_of(points: Sequence[Sequence[float]]) -> Surface:
     """Each point starts with a Quote's numbers, and they come in order. Raises RunFailed."""
-    return _surface(tuple(Quote(*point[:3]) for point in points))
+    return _closest(tuple(Quote(*point[:3]) for point in points))
 
 
 @lru_cache(maxsize=8)
-def _surface(quotes: tuple[Quote, ...]) -> Surface:
+def _closest(quotes: tuple[Quote, ...]) -> Surface:
+    """A surface that goes through noisy quotes has spikes that no simulation can follow.
+
+    So unless it reprices them closely, surfaces through smoothed smiles are tried too.
+    """
+
+    def miss(surface: Surface) -> float:
+        pairs = zip(quotes, surface.prices(quotes), strict=True)
+        return math.sqrt(fmean((quote.implied(price) - quote.vol) ** 2 for quote, price in pairs))
+
+    exact = _surface(quotes)
+    if miss(exact) < CLOSE:
+        return exact
+    return min([*(_surface(_smoothed(quotes, degree)) for degree in DEGREES), exact], key=miss)
+
+
+def _smoothed(quotes: Sequence[Quote], degree: int) -> list[Quote]:
+    """Each expiry's vols on a polynomial, in which a quote counts more as its vega is larger."""
+    found: list[Quote] = []
+    for expiry, group in groupby(quotes, key=lambda quote: quote.expiry):
+        smile = list(group)
+        places, vols = np.array([quote[1:] for quote in smile]).T
+        if len(smile) > 3:
+            weights = np.sqrt([quote.vega for quote in smile])
+            curve = Polynomial.fit(places, vols, min(degree, len(smile) // 2), w=weights)
+            vols = curve(places).clip(vols.min() / 2)
+        found += [Quote(expiry, float(x), float(vol)) for x, vol in zip(places, vols, strict=True)]
+    return found
+
+
+def _surface(quotes: Sequence[Quote]) -> Surface:
     expiries = sorted({quote.expiry for quote in quotes})
     smiles = {expiry: [x for x in quotes if x.expiry == expiry] for expiry in expiries}
     least, most = min(x.vol for x in quotes), max(x.vol for x in quotes)

@@ -1,5 +1,6 @@
 """Models that are fitted to an option chain."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,13 @@ def test_local_vol_reprices_the_chain_on_its_grid_and_on_its_paths(price, file):
     assert run.data["fit_rms"] < 0.1
     assert run.benchmark.value == pytest.approx(quoted, abs=0.03)  # 0.1 vol points
     assert run.interval[0] < run.benchmark.value < run.interval[1]
+
+
+def test_local_vol_is_not_thrown_by_noise_in_the_quotes(price, file):
+    draw, rows = random.Random(0), heston_chain(days=(14, 61, 365), strikes=25)
+    noisy = [(*row[:3], row[3] * draw.uniform(0.98, 1.02)) for row in rows]
+    run = price(f"simulator=local_vol simulator.quotes={file(as_csv(noisy))} {QUICK}")
+    assert run.data["fit_rms"] < 0.2
 
 
 def test_a_typed_parameter_stays(price, file):
