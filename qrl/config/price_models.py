@@ -242,7 +242,7 @@ class LocalVolConfig(Quoted):
         return min(points, key=lambda point: (abs(point[0] - horizon), abs(point[1])))[2]
 
     def parts(self, horizon: float) -> float:
-        return 200 * math.sqrt(max(horizon, 0.25))
+        return 100 * math.sqrt(max(horizon, 0.25))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Local volatility, dS = (r - q) S dt + sigma(t, S) S dW, by Euler's scheme in the log price."""
+"""Local volatility, dS = (r - q) S dt + sigma(t, S) S dW, by Platen's scheme in the log price."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ class LocalVol(Simulator):
     """The surface is in x = log(S / today's forward), on nodes that are even in asinh(x / bend)."""
 
     one_factor = True
-    step_error_ratio = 3.0  # the surface has corners, so the order may be below one
+    step_error_ratio = 3.0  # the surface has corners, which lower the order
 
     starts: Tensor  # of the surface's slices of time
     variances: Tensor  # (slices, nodes)
@@ -78,12 +78,26 @@ class LocalVol(Simulator):
         x = self._moneyness(t, state) - state.log_prices[..., 0] / 2
         return self._at(self._until(t + dt) - self._until(t), x)[..., None]
 
+    def _terms(self, deviations: Tensor) -> tuple[Tensor, Tensor]:
+        """What multiplies a part's noise and its square, from the vols a deviation away."""
+        count = deviations.shape[-1]
+        places = torch.arange(count, device=deviations.device) - count // 2
+        centres = self.bend * (places / self.density).sinh() - deviations**2 / 2
+        up, down = (
+            self._at(deviations[..., None, :], centres + side * deviations) for side in (1, -1)
+        )
+        return (up + down + 2 * deviations) / 4, ((up - down) / 4).clamp_max(0.1)
+
     def step(self, t: Tensor, dt: Tensor, state: State, noise: Tensor) -> State:
         parts = noise.shape[-1]
         shares = torch.linspace(0, 1, parts + 1, dtype=dt.dtype, device=dt.device)
         tables = self._until(t + dt * shares.view(-1, *[1] * dt.ndim)).diff(dim=0).relu_().sqrt_()
         x = start = self._moneyness(t, state)
-        for table, z in zip(tables.float(), spread_over_parts(noise), strict=True):
-            deviation = self._at(table, x)
-            x = torch.addcmul(x, deviation, z - deviation / 2)
+        for slope, bend, z in zip(
+            *self._terms(tables.float()), spread_over_parts(noise), strict=True
+        ):
+            a, b = self._at(slope, x), self._at(bend, x)
+            # The last two terms are log E exp(a z + b z^2), so the price is exactly a martingale.
+            room = 1 - 2 * b
+            x = x + z * torch.addcmul(a, b, z) - a * a / (2 * room) + torch.log1p(-2 * b) / 2
         return state.shifted((x - start + self.growth(t, dt)[..., 0].float())[..., None])
