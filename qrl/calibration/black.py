@@ -1,8 +1,9 @@
 """Black's formula and its inverse, on a forward of 1 with no discounting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from statistics import fmean
 from typing import NamedTuple
 
 import QuantLib as ql
@@ -48,6 +49,11 @@ class Quote(NamedTuple):
         except RuntimeError:
             return 0.0
         return float(found) / math.sqrt(self.expiry)
+
+
+def miss(quotes: Sequence[Quote], vols: Sequence[float]) -> float:
+    """How far a model's vols are from the quoted ones, in the root mean square."""
+    return math.sqrt(fmean((x.vol - vol) ** 2 for x, vol in zip(quotes, vols, strict=True)))
 
 
 def no_rates() -> ql.YieldTermStructureHandle:

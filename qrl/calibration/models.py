@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 import QuantLib as ql
 
-from qrl.calibration.black import Quote, no_rates, pinned_date
+from qrl.calibration.black import Quote, miss, no_rates, pinned_date
 
 Parameters = dict[str, float]
 Fit = tuple[Parameters, list[float]]  # the model's parameters, and its vol at each quote
@@ -32,10 +32,6 @@ def flat(quotes: Sequence[Quote], given: Mapping[str, float]) -> Fit:
     return {"vol": vol}, [vol] * len(quotes)
 
 
-def _miss(quotes: Sequence[Quote], fit: Fit) -> float:
-    return math.sqrt(fmean((x.vol - vol) ** 2 for x, vol in zip(quotes, fit[1], strict=True)))
-
-
 def _at_the_money(quotes: Sequence[Quote], expiry: float) -> float:
     return min((x for x in quotes if x.expiry == expiry), key=lambda x: abs(x.moneyness)).vol
 
@@ -48,10 +44,10 @@ def heston(quotes: Sequence[Quote], given: Mapping[str, float]) -> Fit:
         start = {"v0": first, "theta": last, "kappa": kappa, "xi": xi, "rho": rho} | dict(given)
         with pinned_date():
             fits.append(_heston_from(quotes, start, given))
-        misses = sorted(_miss(quotes, fit) for fit in fits)
+        misses = sorted(miss(quotes, fit[1]) for fit in fits)
         if misses[0] < CLOSE or (len(misses) > 1 and misses[1] < 1.01 * misses[0]):
             break
-    return min(fits, key=lambda fit: _miss(quotes, fit))
+    return min(fits, key=lambda fit: miss(quotes, fit[1]))
 
 
 def _heston_from(quotes: Sequence[Quote], start: Parameters, given: Mapping[str, float]) -> Fit:

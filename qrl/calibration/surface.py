@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby, pairwise
-from statistics import fmean
 
 import numpy as np
 import QuantLib as ql
 from numpy.polynomial import Polynomial
 
-from qrl.calibration.black import TODAY, Quote, no_rates, pinned_date
+from qrl.calibration.black import TODAY, Quote, miss, no_rates, pinned_date
 from qrl.errors import RunFailed
 
 NODES, SLICES = 161, 4  # of the moneyness, and of the time between two expiries
@@ -34,6 +33,10 @@ class Surface:
     def nodes(self) -> np.ndarray:
         """x, the log of the price over today's forward for that time."""
         return self.bend * np.sinh((np.arange(NODES) - NODES // 2) / self.density)
+
+    def implied(self, quotes: Sequence[Quote]) -> list[float]:
+        """Its implied vol at each quote."""
+        return [x.implied(price) for x, price in zip(quotes, self.prices(quotes), strict=True)]
 
     def prices(self, quotes: Sequence[Quote]) -> list[float]:
         """Of each quote's option out of the money, by Dupire's equation in the strike."""
@@ -84,14 +87,13 @@ def _closest(quotes: tuple[Quote, ...]) -> Surface:
     So unless it reprices them closely, surfaces through smoothed smiles are tried too.
     """
 
-    def miss(surface: Surface) -> float:
-        pairs = zip(quotes, surface.prices(quotes), strict=True)
-        return math.sqrt(fmean((quote.implied(price) - quote.vol) ** 2 for quote, price in pairs))
+    def error(surface: Surface) -> float:
+        return miss(quotes, surface.implied(quotes))
 
     exact = _surface(quotes)
-    if miss(exact) < CLOSE:
+    if error(exact) < CLOSE:
         return exact
-    return min([*(_surface(_smoothed(quotes, degree)) for degree in DEGREES), exact], key=miss)
+    return min([*(_surface(_smoothed(quotes, degree)) for degree in DEGREES), exact], key=error)
 
 
 def _smoothed(quotes: Sequence[Quote], degree: int) -> list[Quote]:

@@ -71,8 +71,7 @@ def _fit(
     name: str, quotes: list[Quote], given: dict[str, float], market: dict[str, Any], base: GbmConfig
 ) -> models.Fit:
     if name == "local_vol":
-        prices = surface_of(quotes).prices(quotes)
-        return {}, [quote.implied(price) for quote, price in zip(quotes, prices, strict=True)]
+        return {}, surface_of(quotes).implied(quotes)
     if name == "sabr":
         own = parse(GbmConfig, plain(base) | {key: market.get(key) for key in FORWARD_KEYS})
         return models.sabr(quotes, given, own.spots[0], lambda time: own.integrated_growth(0, time))
